@@ -1,0 +1,31 @@
+"""Date species divergences from sequences and fossils."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `softclock --help` loads neither numpy nor numba.
+_PUBLIC = {
+    "InputError": "errors",
+    "load": "io.load",
+    "run": "analyses.run",
+    "check": "analyses.check",
+    "init": "analyses.init",
+    "hessian": "analyses.hessian",
+    "clock_test": "analyses.clock_test",
+    "infinite_sites": "analyses.infinite_sites",
+    "uncertainty": "analyses.uncertainty",
+    "finite_sites": "analyses.finite_sites",
+    "compare": "analyses.compare",
+    "evidence": "analyses.evidence",
+    "simulate": "analyses.simulate",
+    "pl": "analyses.pl",
+}
+__all__ = sorted(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'softclock' has no attribute {name!r}")
+    return getattr(import_module(f"softclock.{_PUBLIC[name]}"), name)

@@ -1,0 +1,46 @@
+"""A control file, read and understood: the model, how long to sample, and what to call things."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from softclock.model.specification import Model
+
+
+@dataclass(frozen=True)
+class ChainSettings:
+    seed: int  # positive; drawn where the control file gives none
+    chains: int = 4
+    burnin: int = 0
+    sampfreq: int = 1
+    nsample: int = 0
+    ess: int | None = 1000  # replaces the three counts
+    sampler: str = "metropolis"  # or "emcee"
+    branch_rates: bool = False  # keep them in the draws (`print = 2`)
+
+
+@dataclass(frozen=True)
+class TimeScale:
+    """How the model's ages are shown."""
+
+    ma_per_unit: float | None = None  # from `timeunit`
+    latest_date: float | None = None  # with dated tips, date = latest_date - age * date_unit
+    date_unit: float | None = None
+    days: bool = False  # dates count days since 1970-01-01
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    model: Model
+    chain: ChainSettings
+    name: str = "softclock"  # the control file's stem
+    clade_names: dict[int, str] = field(default_factory=dict)
+    time_scale: TimeScale = field(default_factory=TimeScale)
+    outfile: str = "out"
+    mcmcfile: str = "mcmc.txt"
+    print_level: int = 1  # `print`: -1, 0, 1 or 2
+    hessian_only: bool = False  # `usedata = 3`
+    resume: bool = False  # `checkpoint = 2`: there must be a run to resume
+    seed_drawn: bool = False
+    settings: dict[str, str] = field(default_factory=dict)  # every key in force, as a control file would give it
+    inputs: dict[Path, str] = field(default_factory=dict)  # every file read, with its SHA-256
+    notices: tuple[str, ...] = ()  # what the user should know about how the input was understood

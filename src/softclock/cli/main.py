@@ -1,0 +1,83 @@
+"""Parse the command line, call one command, and turn errors into messages and exit statuses."""
+
+import argparse
+import logging
+import os
+import signal
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from softclock import __version__
+from softclock.errors import AnalysisError, InputError
+
+# Each has a module here with `add_arguments(parser)` and `execute(arguments) -> exit status`.
+COMMANDS = {
+    "run": "Bayesian dating from an MCMCtree control file",
+    "check": "read everything, sample nothing, and say how it was understood",
+    "init": "write a control file for an alignment and a tree",
+    "example": "copy out a bundled example",
+    "hessian": "branch lengths, gradient and Hessian, as out.BV",
+    "clock-test": "likelihood-ratio test of the strict clock",
+    "infinite-sites": "the posterior's limit for infinitely long sequences",
+    "uncertainty": "the fossils' and the sequences' shares of each date's uncertainty",
+    "finite-sites": "interval widths against sequence length",
+    "compare": "several priors, calibrations or clocks side by side",
+    "evidence": "marginal likelihoods and Bayes factors",
+    "simulate": "alignments from a time tree",
+    "pl": "penalized likelihood, from a treePL, r8s or MCMCtree control file",
+    "report": "summaries, figures and the report again from saved draws",
+    "paper": "recompute the tables and figures of dos Reis & Yang (2013)",
+}
+DONE, FAILED, BAD_INPUT, NOT_CONVERGED = range(4)
+
+
+def main(words: list[str] | None = None) -> int:
+    # Our own threads do the parallel work; BLAS threads would only spin beside them.
+    for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    arguments = _parse(sys.argv[1:] if words is None else words)
+    log, handler = logging.getLogger("softclock"), logging.StreamHandler()
+    log.setLevel(logging.WARNING if getattr(arguments, "quiet", False) else logging.INFO)
+    log.addHandler(handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return arguments.execute(arguments)
+    except InputError as error:
+        for problem in error.problems:
+            print(f"error: {problem}", file=sys.stderr)
+        return BAD_INPUT
+    except (AnalysisError, OSError, MemoryError) as error:
+        print(f"error: {str(error) or 'out of memory'}", file=sys.stderr)
+        return FAILED
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return FAILED
+    finally:
+        log.removeHandler(handler)
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="softclock",
+        description="Date species divergences from sequences and fossils.",
+        epilog="`softclock FILE.ctl` is short for `softclock run FILE.ctl`.",
+    )
+    parser.add_argument("--version", action="version", version=f"softclock {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    if not words:
+        words = ["run"] if Path("mcmctree.ctl").exists() else ["--help"]
+    elif words[0] not in (*COMMANDS, "-h", "--help", "--version") and _belongs_to_run(words[0]):
+        words = ["run", *words]
+    for name, job in COMMANDS.items():
+        command = commands.add_parser(name, help=job, description=job[0].upper() + job[1:] + ".")
+        if name == words[0]:
+            module = import_module(f"softclock.cli.{name.replace('-', '_')}")
+            module.add_arguments(command)
+            command.set_defaults(execute=module.execute)
+    return parser.parse_args(words)
+
+
+def _belongs_to_run(word: str) -> bool:
+    """An option or a file, as against a misspelt command."""
+    return word.startswith("-") or "." in word or Path(word).is_file()

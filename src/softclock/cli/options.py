@@ -1,0 +1,49 @@
+"""The options that commands share."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} has no '='; write KEY=VALUE")
+    return key.strip(), value.strip()
+
+
+def add_control(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("control", nargs="?", default="mcmctree.ctl", type=Path, metavar="CTL", help="control file")
+
+
+def add_common(parser: argparse.ArgumentParser, *, ess: bool = True) -> None:
+    add: Callable[..., object] = parser.add_argument
+    add("--set", action="append", default=[], type=setting, metavar="KEY=VALUE", help="override a control-file key")
+    add("--out", type=Path, metavar="DIR", help="write everything in DIR and nothing elsewhere")
+    add("--threads", type=positive, metavar="N", help="default: every core")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
+    if ess:
+        add("--ess", type=positive, metavar="N", help="sample until every parameter has this effective size")
+    add("--no-report", action="store_true", help="skip the HTML page and its figures")
+    add("--quiet", action="store_true", help="print only warnings and errors")
+
+
+def common_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options of `add_common` as every public function takes them."""
+    keywords: dict[str, Any] = dict(arguments.set)
+    if getattr(arguments, "ess", None):
+        keywords["ess"] = arguments.ess
+    return keywords | {
+        "write": True,
+        "out": arguments.out,
+        "report": not arguments.no_report,
+        "threads": arguments.threads,
+        "scheduler": arguments.scheduler,
+    }

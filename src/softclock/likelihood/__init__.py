@@ -1,0 +1,1 @@
+"""The probability of the data given branch lengths, exact and approximate."""

@@ -1,0 +1,1 @@
+"""Trees, calibrations, priors and data. Nothing here knows files, samplers or screens."""

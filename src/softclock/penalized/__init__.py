@@ -1,0 +1,1 @@
+"""Penalized-likelihood point estimates (Sanderson 2002)."""
