@@ -21,6 +21,9 @@ _PUBLIC = {
     "evidence": "analyses.evidence",
     "simulate": "analyses.simulate",
     "pl": "analyses.pl",
+    "report": "analyses.report",
+    "example": "analyses.example",
+    "paper": "analyses.paper",
 }
 __all__ = sorted(_PUBLIC)
 

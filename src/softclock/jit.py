@@ -44,9 +44,19 @@ def kernel(function: Function) -> Function:
     return _compile(function)
 
 
+def bare_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so need not count references to the arrays that it is handed."""
+    return _compile(function, _nrt=False)
+
+
+def inline_kernel(function: Function) -> Function:
+    """A small bare kernel that only kernels call, and that is compiled into them."""
+    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+
+
 def vector_kernel(function: Function) -> Function:
-    """A kernel whose sums may be reordered, so that they vectorise. NaN and infinity keep their meaning."""
-    return _compile(function, fastmath={"reassoc", "contract"})
+    """A bare kernel whose sums may be reordered, so that they vectorise. NaN and infinity keep their meaning."""
+    return _compile(function, _nrt=False, fastmath={"reassoc", "contract"})
 
 
 class _CompileNotice(event.Listener):
