@@ -1,0 +1,26 @@
+"""Users' files as text."""
+
+from pathlib import Path
+
+from softclock.errors import InputError
+
+
+def read_text(path: str | Path) -> str:
+    """UTF-8, with or without a byte-order mark; every kind of line end becomes a newline."""
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{Path(path).absolute()}: cannot read it ({error.strerror}); check the path") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: this is not UTF-8 text; save the file as plain text in UTF-8") from None
+
+
+def line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
+
+
+def excerpt(text: str, width: int = 40) -> str:
+    """Users' text, fit to quote in a one-line message."""
+    shown = "".join(letter if letter.isprintable() else " " for letter in text.strip()[:width])
+    return shown + "..." if len(text.strip()) > width else shown
