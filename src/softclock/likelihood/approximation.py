@@ -1,0 +1,97 @@
+"""The log likelihood as a quadratic in transformed branch lengths (dos Reis & Yang 2011)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softclock.arrays import Floats, Ints
+from softclock.jit import inline_kernel, kernel
+from softclock.model.loci import BranchFit
+from softclock.model.specification import Transform
+
+NONE, SQRT, LOG, ARCSIN = map(int, Transform)
+ZERO_LENGTH, ZERO_OFFSET = 1e-5, 0.1  # under the log transform, a shorter branch gets this offset
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """slope . z + z . curvature . z / 2 + log_weight . log(b), where z = u(b) - u(centre).
+
+    `log_weight` is 0 in MCMCtree's approximation. The sampler's stand-in for the exact likelihood uses it, and has the
+    substitution parameters as further coordinates.
+    """
+
+    centre: Floats
+    transform: Ints
+    constant: Floats  # the log transform's offset, or the arcsine's saturation level
+    slope: Floats
+    curvature: NDArray[np.float32]  # in.BV has four digits, and the sampler's speed hangs on this matrix's size
+    log_weight: Floats
+
+    @classmethod
+    def of(cls, fit: BranchFit, transform: Transform, n_states: int) -> "Quadratic":
+        size = len(fit.lengths)
+        offsets = np.where(fit.lengths < ZERO_LENGTH, ZERO_OFFSET, 0.0)
+        constant = offsets if transform == Transform.LOG else np.full(size, 1 - 1 / n_states)
+        return cls.expansion(fit, np.full(size, int(transform)), constant, np.zeros(size))
+
+    @classmethod
+    def expansion(cls, fit: BranchFit, transform: Ints, constant: Floats, log_weight: Floats) -> "Quadratic":
+        """The one that has the fit's gradient and Hessian at the fit's lengths."""
+        first, second = inverse_derivatives(fit.lengths, transform, constant)
+        inverse = np.divide(1, fit.lengths, out=np.zeros(len(first)), where=log_weight > 0)
+        gradient = fit.gradient - log_weight * inverse
+        curvature = np.empty(fit.hessian.shape, dtype=np.float32)
+        for row, scale in enumerate(first):  # by rows, as a large tree has no room for a second copy
+            curvature[row] = fit.hessian[row] * (scale * first)
+        curvature[np.diag_indices(len(first))] += gradient * second + log_weight * (inverse * first) ** 2
+        return cls(fit.lengths, transform, constant, gradient * first, curvature, log_weight)
+
+    def transformed(self, lengths: Floats) -> Floats:
+        out = np.empty(len(self.centre))
+        _transform_all(np.array(lengths, dtype=float), self.transform, self.constant, out)
+        return out
+
+    def log_likelihood(self, lengths: Floats) -> float:
+        z = self.transformed(lengths) - self.transformed(self.centre)
+        logs = np.log(lengths, out=np.zeros(len(z)), where=self.log_weight > 0)
+        return float(z @ (self.slope + self._times(z) / 2) + self.log_weight @ logs)
+
+    def near(self, lengths: Floats) -> tuple[Floats, Floats]:
+        """For each log length: the log likelihood's slope, and the precision that the data give it."""
+        z = self.transformed(lengths) - self.transformed(self.centre)
+        stretch = lengths / inverse_derivatives(lengths, self.transform, self.constant)[0]
+        slope = (self.slope + self._times(z)) * stretch + self.log_weight
+        return slope, np.maximum(-self.curvature.diagonal() * stretch**2 + self.log_weight / 2, 0)
+
+    def _times(self, z: Floats) -> Floats:
+        return np.einsum("ij,j->i", self.curvature, z)  # unlike @, makes no float64 copy of the matrix
+
+
+def inverse_derivatives(lengths: Floats, transform: Ints, constant: Floats) -> tuple[Floats, Floats]:
+    """The first two derivatives of a length by its transform."""
+    with np.errstate(all="ignore"):
+        unchanged = np.exp(-lengths / constant)
+        share = -constant * np.expm1(-lengths / constant)
+        arcsin = np.sqrt(share * (1 - share)) / unchanged
+        arcsin_second = (0.5 - share) / unchanged + arcsin**2 / constant
+    first = np.choose(transform, [np.ones(len(lengths)), 2 * np.sqrt(lengths), lengths + constant, arcsin])
+    second = np.choose(transform, [np.zeros(len(lengths)), np.full(len(lengths), 2), lengths + constant, arcsin_second])
+    return first, second
+
+
+@inline_kernel
+def transformed(length: float, transform: int, constant: float) -> float:
+    if transform == ARCSIN:
+        return 2 * math.asin(math.sqrt(-constant * math.expm1(-length / constant)))
+    if transform == SQRT:
+        return math.sqrt(length)
+    return math.log(length + constant) if transform == LOG else length
+
+
+@kernel
+def _transform_all(lengths: Floats, transform: Ints, constant: Floats, out: Floats) -> None:
+    for branch in range(lengths.size):
+        out[branch] = transformed(lengths[branch], transform[branch], constant[branch])

@@ -1,0 +1,39 @@
+"""The birth-death kernel behind the prior on node ages (Yang & Rannala 2006; Stadler & Yang 2013).
+
+With and without serial sampling it has the form h(t) = exp(growth t) / (1 + crowding u(t))^2, where
+u(t) = (exp(growth t) - 1) / growth. Everything is in logs, so that any time unit works.
+"""
+
+import math
+
+from softclock.jit import inline_kernel
+from softclock.model.specification import BirthDeath
+
+
+def kernel_shape(process: BirthDeath, serial: bool) -> tuple[float, float]:
+    """Growth and crowding."""
+    birth, psi = process.birth, process.serial_sampling
+    if not (serial and psi > 0):
+        return birth - process.death, birth * process.sampling
+    net = birth - process.death - psi
+    growth = math.sqrt(net * net + 4 * birth * psi)
+    return growth, (growth - net) / 2 + birth * process.sampling
+
+
+@inline_kernel
+def _saturating(rate: float, time: float) -> float:
+    return time if rate == 0 else -math.expm1(-rate * time) / rate
+
+
+@inline_kernel
+def log_kernel(growth: float, crowding: float, age: float) -> float:
+    if crowding == 0:
+        return growth * age
+    floor = math.exp(-growth * age) if growth > 0 else 1.0
+    return -abs(growth) * age - 2 * math.log(floor + crowding * _saturating(abs(growth), age))
+
+
+@inline_kernel
+def log_kernel_mass(growth: float, width: float, log_kernel_below: float, log_kernel_above: float) -> float:
+    """The integral of the kernel between two ages, from its values there; no nearly equal numbers are subtracted."""
+    return (abs(growth) * width + log_kernel_below + log_kernel_above) / 2 + math.log(_saturating(abs(growth), width))
