@@ -27,7 +27,7 @@ def diagnose(values: Floats, walkers: bool = False) -> Diagnostics:
     """Rank-normalised split diagnostics of chain x draw x column. One chain is judged by its two halves.
 
     Walkers move by way of each other, so they are judged as one ensemble: the effective size is that of its mean, and
-    R-hat compares the quarters of the run.
+    R-hat is the worse of two, between the quarters of the run and between the walkers, which finds a stuck one.
     """
     _, n_draws, n_columns = values.shape
     found = np.full((3, n_columns), np.nan)
@@ -50,8 +50,8 @@ def diagnose(values: Floats, walkers: bool = False) -> Diagnostics:
         return min(size, float(array_stats.ess(ensemble, method="identity")) * split.var() / ensemble.var())
 
     def rhat(split: Floats) -> float:
-        groups = split.reshape(parts, -1) if walkers else split
-        return float(array_stats.rhat(groups, method="identity"))
+        groupings = [split.reshape(parts, -1), np.hstack(np.split(split, parts))] if walkers else [split]
+        return max(float(array_stats.rhat(groups, method="identity")) for groups in groupings)
 
     with np.errstate(divide="ignore", invalid="ignore"):
         for column in range(n_columns):

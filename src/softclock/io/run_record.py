@@ -1,0 +1,49 @@
+"""run.json: what was run, on what, and whether it converged."""
+
+import json
+import math
+
+import numpy as np
+
+from softclock import __version__
+from softclock.result import Result
+from softclock.units import unit_name
+
+FORMAT_VERSION = 1
+
+
+def format_run_record(result: Result) -> str:
+    analysis, draws = result.analysis, result.draws
+    n_chains, n_draws, _ = draws.values.shape
+    record = {
+        "format_version": FORMAT_VERSION,
+        "program": "softclock",
+        "program_version": __version__,
+        "seed": None if result.imported else analysis.chain.seed,
+        "settings": analysis.settings,
+        "inputs": {str(path): checksum for path, checksum in analysis.inputs.items()},
+        "age_unit": unit_name(analysis.time_scale),
+        "draws": {
+            "walkers" if draws.walkers else "chains": n_chains,
+            "each": n_draws,
+            "thinning": int(draws.thinning),
+            "burnin": None if result.imported else int(draws.burnin),
+        },
+        "timings": {step: round(seconds, 3) for step, seconds in result.timings.items()},
+        "converged": result.converged,
+        "verdict": result.verdict,
+        "largest_rhat": _number(np.fmax.reduce(result.summary["rhat"])),
+        "smallest_ess": _number(np.fmin.reduce(result.summary["ess"])),
+        "partial": result.partial,
+        "gave_up": result.gave_up,
+        "notices": analysis.notices,
+        "findings": result.findings,
+    }
+    if result.fossil_errors is not None:
+        record["fossil_errors"] = {f"t_n{node + 1}": float(chance) for node, chance in result.fossil_errors.items()}
+    return json.dumps(record, indent=2, ensure_ascii=False) + "\n"
+
+
+def _number(value: float) -> float | None:
+    """JSON has no NaN and no infinity."""
+    return float(value) if math.isfinite(value) else None

@@ -1,0 +1,108 @@
+"""Samples that earlier runs left, MCMCtree's included, read back and pooled."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from softclock.analysis import Analysis
+from softclock.draws import Draws, age_column
+from softclock.errors import InputError
+from softclock.io.mcmcfile import read_mcmcfile
+from softclock.io.saved_draws import describe_model
+from softclock.result import Result
+
+log = logging.getLogger("softclock")
+
+_COMPARED_DRAWS = 10  # two chains that start with this many equal draws are one
+
+
+def summarise_sample(analysis: Analysis, path: Path | None = None) -> Result:
+    """`print = -1`: summarise `mcmcfile`, or the sample at `path`, and sample nothing."""
+    path = path or Path(analysis.mcmcfile)
+    chains = read_mcmcfile(path)
+    draws, notices = pool_draws(chains, [f"{path}, run {number + 1}" for number in range(len(chains))])
+    _check_against_tree(draws, analysis, path)
+    analysis = replace(analysis, print_level=-1, notices=(*analysis.notices, *notices))
+    return Result(analysis, draws, imported=True)
+
+
+def pool_results(results: Sequence[Result], sources: Sequence[object]) -> Result:
+    """Every chain stays a chain, so that R-hat compares the runs."""
+    first = results[0]
+    if len(results) == 1:
+        return first
+    model = describe_model(first.analysis.model)
+    for result, source in zip(results[1:], sources[1:], strict=True):
+        other = describe_model(result.analysis.model)
+        if differences := [part.replace("_", " ") for part in model if model[part] != other[part]]:
+            raise InputError(
+                f"{source}: this run differs from {sources[0]} in its {', '.join(differences)}; "
+                "pool only runs of one analysis, and use `softclock compare` for others"
+            )
+    draws, notices = pool_draws([result.draws for result in results], sources)
+    notices.insert(0, f"Pooled {len(results)} runs: {', '.join(map(str, sources))}.")
+    stopped = [f"{source} had stopped early." for source, run in zip(sources, results, strict=True) if run.partial]
+    errors = [result.fossil_errors for result in results if result.fossil_errors]
+    return Result(
+        replace(first.analysis, name="pooled", print_level=1, notices=(*first.analysis.notices, *notices, *stopped)),
+        draws,
+        prior=next((result.prior for result in results if result.prior), None),
+        findings=tuple(dict.fromkeys(finding for result in results for finding in result.findings)),
+        fossil_errors={node: float(np.mean([run[node] for run in errors])) for node in errors[0]} if errors else None,
+        imported=any(result.imported for result in results),
+    )
+
+
+def pool_draws(samples: Sequence[Draws], sources: Sequence[object]) -> tuple[Draws, list[str]]:
+    """The chains of all the samples, with the columns that they share, and what the user should know of it."""
+    first = samples[0]
+    if len(samples) == 1:
+        return first, []
+    own = [{column for column in sample.columns if not column.startswith("r_")} for sample in samples]
+    starts: dict[bytes, object] = {}
+    for sample, source, columns in zip(samples, sources, own, strict=True):
+        if odd := sorted(columns ^ own[0]):
+            raise InputError(f"{source}: only one of this and {sources[0]} has {odd[0]}; pool runs of one analysis")
+        if sample.walkers != first.walkers:
+            raise InputError(f"{source}: emcee's walkers cannot be pooled with chains; report the two runs apart")
+        start = sample.ages[0, :_COMPARED_DRAWS].tobytes()
+        if start in starts:
+            raise InputError(f"{source}: the same draws as {starts[start]}; pool only runs with different seeds")
+        starts[start] = source
+
+    positions = [{column: index for index, column in enumerate(sample.columns)} for sample in samples]
+    shared = tuple(column for column in first.columns if all(column in position for position in positions))
+    lengths = [sample.values.shape[1] for sample in samples]
+    shortest = min(lengths)
+    values = [
+        sample.values[:, np.arange(shortest) * length // shortest][:, :, [position[column] for column in shared]]
+        for sample, length, position in zip(samples, lengths, positions, strict=True)
+    ]
+    notices = []
+    if max(lengths) > shortest:
+        notices.append(
+            f"Chains of up to {max(lengths):,} draws were thinned evenly to the {shortest:,} of the shortest, "
+            f"{sources[lengths.index(shortest)]}."
+        )
+        log.log(logging.WARNING if max(lengths) > 2 * shortest else logging.INFO, notices[0])
+    return replace(first, columns=shared, values=np.concatenate(values)), notices
+
+
+def _check_against_tree(draws: Draws, analysis: Analysis, path: Path) -> None:
+    """A sample names its nodes only by number, so another tree's would be read without complaint."""
+    tree, ages = analysis.model.tree, draws.ages
+    if draws.columns[: ages.shape[2]] != tuple(map(age_column, tree.internal)):
+        raise InputError(
+            f"{path}:1: the sample has ages of {ages.shape[2]} nodes from {draws.columns[0]}, but the tree of "
+            f"{tree.n_tips} tips has {len(tree.internal)} from {age_column(tree.root)}; use the tree that it was run on"
+        )
+    older = (ages[:, :, 1:] > ages[:, :, tree.parent[tree.root + 1 :] - tree.root] * (1 + 1e-6)).any(axis=(0, 1))
+    if older.any():
+        node = tree.root + 1 + int(older.argmax())
+        raise InputError(
+            f"{path}: {age_column(node)}, which the tree makes {tree.describe(node)}, is older than its parent; "
+            "use the tree that the sample was run on, with its clades in the same order"
+        )

@@ -1,0 +1,163 @@
+"""draws.npz: the draws, and all of the analysis but its data, so that a result can be summarised again alone.
+
+The arrays `posterior` and `prior` are chain x draw x column; `description` is JSON text. Nothing is pickled.
+"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from softclock import __version__
+from softclock.analysis import Analysis, ChainSettings, TimeScale
+from softclock.draws import Draws
+from softclock.errors import InputError
+from softclock.io.destination import replacing
+from softclock.model.calibrations import Calibration
+from softclock.model.loci import Locus, LocusTree
+from softclock.model.specification import (
+    BirthDeath,
+    Clock,
+    FossilError,
+    Gamma,
+    Likelihood,
+    LocusPrior,
+    Model,
+    Substitution,
+    Transform,
+)
+from softclock.model.tree import Tree
+from softclock.result import Result
+
+FILE_NAME = "draws.npz"
+FORMAT_VERSION = 1
+_ANALYSIS_FIELDS = ("name", "outfile", "mcmcfile", "print_level", "seed_drawn", "settings")
+_RESULT_FIELDS = ("partial", "gave_up", "timings", "imported")
+
+
+def save_result(path: Path, result: Result) -> None:
+    analysis = result.analysis
+    samples = {"posterior": result.draws} | ({"prior": result.prior} if result.prior else {})
+    description = {
+        "format_version": FORMAT_VERSION,
+        "program_version": __version__,
+        "model": describe_model(analysis.model),
+        "chain": asdict(analysis.chain),
+        "time_scale": asdict(analysis.time_scale),
+        "clade_names": list(analysis.clade_names.items()),
+        "inputs": {str(path): checksum for path, checksum in analysis.inputs.items()},
+        "notices": analysis.notices,
+        "findings": result.findings,
+        "fossil_errors": result.fossil_errors and list(result.fossil_errors.items()),
+        **{name: getattr(analysis, name) for name in _ANALYSIS_FIELDS},
+        **{name: getattr(result, name) for name in _RESULT_FIELDS},
+        **{
+            name: {field: getattr(draws, field) for field in ("columns", "thinning", "burnin", "walkers")}
+            for name, draws in samples.items()
+        },
+    }
+    text = json.dumps(description, default=lambda number: number.tolist())
+    arrays: dict[str, Any] = {name: draws.values for name, draws in samples.items()}
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, description=text.encode(), **arrays)
+
+
+def read_result(path: Path) -> Result:
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            saved = json.loads(file["description"].item())
+            if saved["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path}: softclock {saved['program_version']} wrote this file; upgrade to read it")
+            samples = {
+                name: Draws(values=file[name], **saved[name] | {"columns": tuple(saved[name]["columns"])})
+                for name in ("posterior", "prior")
+                if name in saved
+            }
+        analysis = Analysis(
+            _restore_model(saved["model"]),
+            ChainSettings(**saved["chain"]),
+            time_scale=TimeScale(**saved["time_scale"]),
+            clade_names=dict(saved["clade_names"]),
+            inputs={Path(name): checksum for name, checksum in saved["inputs"].items()},
+            notices=tuple(saved["notices"]),
+            **{name: saved[name] for name in _ANALYSIS_FIELDS},
+        )
+        return Result(
+            analysis,
+            samples["posterior"],
+            prior=samples.get("prior"),
+            findings=tuple(saved["findings"]),
+            fossil_errors=dict(saved["fossil_errors"]) if saved["fossil_errors"] else None,
+            **{name: saved[name] for name in _RESULT_FIELDS},
+        )
+    except (BadZipFile, EOFError, LookupError, TypeError, ValueError):
+        raise InputError(f"{path}: damaged, or not softclock's saved draws; name the run's mcmcfile instead") from None
+
+
+def describe_model(model: Model) -> dict[str, Any]:
+    """Two runs can be pooled only where this is the same."""
+
+    def fields(part: Any) -> dict[str, Any] | None:
+        return part and asdict(part)
+
+    substitution = model.substitution
+    return {
+        "tree": {"parent": model.tree.parent.tolist(), "names": model.tree.names},
+        "calibrations": [(node, given.kind, given.parameters) for node, given in sorted(model.calibrations.items())],
+        "root_age": model.root_age and (model.root_age.kind, model.root_age.parameters),
+        "root_has_fossil": model.calibrations.get(model.tree.root) is not model.root_age,
+        "loci": len(model.loci),
+        "rate_prior": fields(model.rate_prior),
+        "sigma2_prior": fields(model.sigma2_prior),
+        "clock": int(model.clock),
+        "birth_death": fields(model.birth_death),
+        "likelihood": int(model.likelihood),
+        "substitution": substitution
+        and {
+            "name": substitution.name,
+            "n_classes": substitution.n_classes,
+            "matrix_name": substitution.matrix_name,
+            "kappa_prior": fields(substitution.kappa_prior),
+            "alpha_prior": fields(substitution.alpha_prior),
+        },
+        "transform": int(model.transform),
+        "n_states": model.n_states,
+        "power": model.power,
+        "tip_ages": None if model.tip_ages is None else model.tip_ages.tolist(),
+        "braces": model.braces,
+        "fossil_error": fields(model.fossil_error),
+    }
+
+
+def _restore_model(saved: dict[str, Any]) -> Model:
+    """Its loci have no data."""
+
+    def made(kind: type, fields: dict[str, Any] | None) -> Any:
+        return fields and kind(**fields)
+
+    tree = Tree(np.array(saved["tree"]["parent"], dtype=np.int64), tuple(saved["tree"]["names"]))
+    calibrations = {node: Calibration.of(kind, *parameters) for node, kind, parameters in saved["calibrations"]}
+    root_age = saved["root_age"] and Calibration.of(saved["root_age"][0], *saved["root_age"][1])
+    if substitution := saved["substitution"]:
+        substitution |= {prior: made(Gamma, substitution[prior]) for prior in ("kappa_prior", "alpha_prior")}
+    return Model(
+        tree,
+        calibrations,
+        (Locus(LocusTree.of(tree)),) * saved["loci"],
+        rate_prior=made(LocusPrior, saved["rate_prior"]),
+        sigma2_prior=made(LocusPrior, saved["sigma2_prior"]),
+        clock=Clock(saved["clock"]),
+        birth_death=made(BirthDeath, saved["birth_death"]),
+        likelihood=Likelihood(saved["likelihood"]),
+        substitution=made(Substitution, substitution),
+        transform=Transform(saved["transform"]),
+        n_states=saved["n_states"],
+        power=saved["power"],
+        tip_ages=saved["tip_ages"] and np.array(saved["tip_ages"], dtype=float),
+        braces=None if saved["braces"] is None else tuple(map(tuple, saved["braces"])),
+        fossil_error=made(FossilError, saved["fossil_error"]),
+        root_age=root_age if saved["root_has_fossil"] else calibrations.get(tree.root),
+    )

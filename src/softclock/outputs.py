@@ -1,0 +1,76 @@
+"""Every file of a Bayesian run. Claim the paths before sampling, and write them after."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from softclock.analysis import Analysis
+from softclock.io import saved_draws
+from softclock.io.dated_trees import format_annotated, format_figtree, format_timetree
+from softclock.io.destination import Destination, replacing
+from softclock.io.mcmcfile import write_mcmcfile
+from softclock.io.outfile import format_outfile
+from softclock.io.run_record import format_run_record
+from softclock.io.table import format_tsv
+from softclock.result import Result
+
+log = logging.getLogger("softclock")
+
+
+@dataclass(frozen=True)
+class OutputFiles:
+    """MCMCtree's own files; None for one that this run does not write."""
+
+    outfile: Path
+    mcmcfile: Path | None
+    figtree: Path | None
+    seed: Path | None
+
+
+def claim_outputs(destination: Destination, analysis: Analysis) -> OutputFiles:
+    level = analysis.print_level
+    return OutputFiles(
+        destination.claim(analysis.outfile),
+        destination.claim(analysis.mcmcfile) if level > 0 else None,
+        destination.claim("FigTree.tre") if level else None,
+        destination.claim("SeedUsed") if analysis.seed_drawn and level >= 0 else None,
+    )
+
+
+def write_outputs(result: Result, destination: Destination, files: OutputFiles, report: bool = True) -> None:
+    """The draws go first, so that they outlive any failure in what is made from them."""
+    saved = destination.fresh(saved_draws.FILE_NAME)  # an earlier run's must not pass for this one's
+    if result.analysis.print_level:
+        saved_draws.save_result(saved, result)
+    if files.mcmcfile:
+        with replacing(destination.fresh(files.mcmcfile)) as scratch:
+            write_mcmcfile(scratch, result.draws)
+    if files.seed:
+        destination.write(files.seed, f"{result.analysis.chain.seed}\n")
+    destination.write(files.outfile, format_outfile(result))
+    if files.figtree:
+        destination.write(files.figtree, format_figtree(result))
+    destination.write("run.json", format_run_record(result))
+    if not report and (destination.folder / "report.html").exists():
+        _retire_report(destination)
+    write_summaries(result, destination, report)
+
+
+def write_summaries(result: Result, destination: Destination, report: bool = True) -> None:
+    """The tables, the trees and the report: what can be made again from saved draws."""
+    for name, table in (("ages.tsv", result.ages), ("parameters.tsv", result.summary)):
+        destination.write(name, format_tsv(table.dtype.names or (), table.tolist()))
+    destination.write("timetree.nwk", format_timetree(result))
+    destination.write("timetree.nex", format_annotated(result))
+    if report:
+        from softclock.reporting.run_report import build_report
+
+        page = build_report(result)
+        if (destination.folder / "report.html").exists():
+            _retire_report(destination)
+        log.info("The report is %s", page.write(destination))
+
+
+def _retire_report(destination: Destination) -> None:
+    for name in ("report.html", "figures", "calibrations.tsv"):
+        destination.fresh(name)

@@ -1,0 +1,194 @@
+"""A posterior sample, summarised."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from softclock import __version__
+from softclock.analysis import Analysis
+from softclock.arrays import Floats
+from softclock.diagnostics import Diagnostics, diagnose
+from softclock.draws import Draws, age_column
+from softclock.io.table import format_screen
+from softclock.model.specification import Likelihood
+from softclock.units import date_text, has_dates, shown, unit_name
+from softclock.verdict import Verdict, judge
+
+Table = NDArray[np.void]  # a structured array: `table["mean"]`, or `pandas.DataFrame(table)`
+STATISTICS = ("mean", "median", "lower", "upper", "hpd_lower", "hpd_upper")
+_SCREEN_ROWS = 40
+
+
+def table_of(columns: dict[str, ArrayLike]) -> Table:
+    records = np.rec.fromarrays(list(columns.values()), names=list(columns))
+    return np.asarray(records).view(records.dtype.descr)
+
+
+def summarise(values: Floats) -> dict[str, Floats]:
+    """The `STATISTICS` of each column of chain x draw x column. Both intervals hold 95%."""
+    from arviz_stats.base import array_stats
+
+    pooled = np.sort(np.ascontiguousarray(values.reshape(-1, values.shape[2]).T))
+    found = pooled.mean(axis=1), np.median(pooled, axis=1), *array_stats.eti(pooled, 0.95).T
+    return dict(zip(STATISTICS, (*found, *array_stats.hdi(pooled, 0.95).T), strict=True))
+
+
+def node_name(analysis: Analysis, node: int) -> str:
+    """The clade's name, or else two tips whose common ancestor it is."""
+    return analysis.clade_names.get(node) or analysis.model.tree.describe(node)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    analysis: Analysis
+    draws: Draws
+    _: KW_ONLY
+    diagnostics: Diagnostics | None = None  # of the columns that are not branch rates, if the sampler has them already
+    prior: Draws | None = None
+    partial: str = ""  # why the run stopped early
+    gave_up: str = ""  # why `ess` was not reached
+    timings: dict[str, float] = field(default_factory=dict)  # seconds
+    findings: tuple[str, ...] = ()  # warnings from checks of the result
+    fossil_errors: dict[int, float] | None = None  # by calibrated node, the probability that it is wrong
+    imported: bool = False  # read from a sample file, which any program may have written
+
+    @cached_property
+    def parameters(self) -> list[int]:
+        """The columns that convergence is judged on: all but the branch rates."""
+        return [index for index, column in enumerate(self.draws.columns) if not column.startswith("r_")]
+
+    @cached_property
+    def _diagnostics(self) -> Diagnostics:
+        return self.diagnostics or diagnose(self.draws.values[:, :, self.parameters], self.draws.walkers)
+
+    @cached_property
+    def _judged(self) -> Verdict:
+        return judge(self.draws, self.parameters, self._diagnostics, self.partial, self.gave_up)
+
+    @property
+    def status(self) -> str:
+        return self._judged.status
+
+    @property
+    def converged(self) -> bool:
+        return self.status == "converged"
+
+    @property
+    def verdict(self) -> str:
+        return self._judged.text
+
+    @property
+    def exit_status(self) -> int:
+        """3 where the chains disagree or `ess` gave up, 1 for a partial run, and else 0."""
+        return self._judged.exit_status
+
+    @property
+    def distribution(self) -> str:
+        return "Prior" if self.analysis.model.likelihood == Likelihood.NONE else "Posterior"
+
+    @cached_property
+    def summary(self) -> Table:
+        """A row for each column of the draws, in the model's time unit. `ess` is the smaller of bulk and tail."""
+        checks = np.full((4, len(self.draws.columns)), np.nan)
+        checks[:, self.parameters] = self._diagnostics.ess, *self._diagnostics
+        named = dict(zip(("ess", "ess_bulk", "ess_tail", "rhat"), checks, strict=True))
+        return table_of({"column": self.draws.columns, **summarise(self.draws.values), **named})
+
+    @cached_property
+    def ages(self) -> Table:
+        """A row for each internal node, root first; in Ma where the time unit is known."""
+        tree, scale = self.analysis.model.tree, self.analysis.time_scale
+        rows = self.summary[: len(tree.internal)]
+        columns: dict[str, ArrayLike] = {
+            "node": [age_column(node) for node in tree.internal],
+            "name": [node_name(self.analysis, node) for node in tree.internal],
+            **{statistic: shown(rows[statistic], scale) for statistic in STATISTICS},
+            "ess": rows["ess"],
+            "rhat": rows["rhat"],
+        }
+        if has_dates(scale):
+            for column, statistic in (("date", "mean"), ("date_early", "upper"), ("date_late", "lower")):
+                columns[column] = [date_text(age, scale) for age in rows[statistic]]
+        first, end = tree.tip_range[tree.root :].T
+        columns["first_tip"] = [tree.names[tip] for tip in first]
+        columns["last_tip"] = [tree.names[tip - 1] for tip in end]
+        columns["unit"] = [unit_name(scale)] * len(rows)
+        columns["status"] = [self.status] * len(rows)
+        return table_of(columns)
+
+    @cached_property
+    def mean_ages(self) -> Floats:
+        """Of every node, tips included, in the model's time unit."""
+        model = self.analysis.model
+        tips = np.zeros(model.tree.n_tips) if model.tip_ages is None else model.tip_ages
+        return np.concatenate([tips, self.summary["mean"][: len(model.tree.internal)]])
+
+    def intervals(self, hpd: bool = False) -> Floats:
+        """The 95% limits of each internal node, in the model's time unit."""
+        rows = self.summary[: len(self.analysis.model.tree.internal)]
+        return np.column_stack([rows[limit] for limit in (("hpd_lower", "hpd_upper") if hpd else ("lower", "upper"))])
+
+    def to_arviz(self) -> Any:
+        """An xarray DataTree with a variable for each column, in the model's time unit."""
+        try:
+            import xarray
+        except ImportError:
+            raise ImportError("this needs xarray; install it with: pip install 'softclock[netcdf]'") from None
+
+        def group(draws: Draws) -> Any:
+            n_chains, n_draws, _ = draws.values.shape
+            variables = {name: (("chain", "draw"), draws.values[:, :, at]) for at, name in enumerate(draws.columns)}
+            dataset = xarray.Dataset(variables, {"chain": np.arange(n_chains), "draw": np.arange(n_draws)})
+            tree = self.analysis.model.tree
+            for node in tree.internal:
+                dataset[age_column(node)].attrs["long_name"] = node_name(self.analysis, node)
+            return dataset.assign_attrs(
+                inference_library="softclock", inference_library_version=__version__, walkers=int(draws.walkers)
+            )
+
+        groups = {self.distribution.lower(): group(self.draws)}
+        return xarray.DataTree.from_dict(({"prior": group(self.prior)} if self.prior else {}) | groups)
+
+    def to_netcdf(self, path: str | Path) -> None:
+        self.to_arviz().to_netcdf(path, engine="h5netcdf")
+
+    def __repr__(self) -> str:
+        n_chains, n_draws, _ = self.draws.values.shape
+        return f"<Result {self.analysis.name}: {n_chains} x {n_draws} draws, {self.status}>"
+
+    def __str__(self) -> str:
+        scale, rows = self.analysis.time_scale, self.ages[self.notable_nodes(_SCREEN_ROWS)]
+        dated = has_dates(scale)
+        values = ["date", "date_early", "date_late"] if dated else ["mean", "lower", "upper"]
+        table = format_screen(
+            ["node", "clade", "mean", "2.5%", "97.5%", "ESS", "R-hat"],
+            (
+                [node, shortened(name, 48), *limits, ess if np.isnan(ess) else round(ess), rhat]
+                for node, name, *limits, ess, rhat in rows[["node", "name", *values, "ess", "rhat"]].tolist()
+            ),
+        )
+        lines = [f"{self.distribution} {'dates' if dated else f'ages ({unit_name(scale)})'}", table]
+        if len(rows) < len(self.ages):
+            lines.append(f"These are {len(rows)} of {len(self.ages):,} nodes; ages.tsv has them all.")
+        return "\n".join([*lines, "", self.verdict])
+
+    def notable_nodes(self, most: int) -> list[int]:
+        """Rows of `ages`: the root, then named, calibrated and large clades."""
+        model, names = self.analysis.model, self.analysis.clade_names
+        sizes = np.diff(model.tree.tip_range).ravel()
+        root = model.tree.root
+        ranked = sorted(
+            model.tree.internal,
+            key=lambda node: (node != root, node not in names, node not in model.calibrations, -sizes[node]),
+        )
+        return sorted(node - root for node in ranked[:most])
+
+
+def shortened(name: str, most: int) -> str:
+    """The middle goes, since both ends of `(first tip, last tip)` matter."""
+    kept = (most - 3) // 2
+    return name if len(name) <= most else f"{name[:kept]}...{name[-kept:]}"

@@ -1,0 +1,68 @@
+"""Whether a sample can be trusted, in plain words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from softclock.diagnostics import Diagnostics
+from softclock.draws import Draws
+
+GOOD_RHAT = 1.01
+BAD_RHAT = 1.1
+LEAST_ESS = 200
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: str  # "converged", "NOT CONVERGED" or "PARTIAL"
+    text: str
+    exit_status: int
+
+
+def judge(draws: Draws, columns: list[int], diagnostics: Diagnostics, partial: str = "", gave_up: str = "") -> Verdict:
+    """`diagnostics` belong to `columns`. `partial` and `gave_up` say why sampling stopped early."""
+    names = [draws.columns[column] for column in columns]
+    n_chains, n_draws, _ = draws.values.shape
+    ess, rhat = diagnostics.ess, diagnostics.rhat
+    unknown = [name for name, value in zip(names, rhat, strict=True) if np.isnan(value) and name != "lnL"]
+    longer = "Sample for longer, for example with --ess 1000."
+    failed, good = False, False
+    if np.isnan(rhat).all() and (n_draws < 2 or np.ptp(draws.values, axis=1).any()):
+        text = f"With {n_draws} draws in a chain there are too few to judge, so do not use these ages. {longer}"
+    elif unknown:
+        failed = True
+        others = f" and {len(unknown) - 1} more" if len(unknown) > 1 else ""
+        text = f"The values of {unknown[0]}{others} never changed or are not finite, so do not use these ages."
+    else:
+        worst, slowest = int(np.nanargmax(rhat)), int(np.nanargmin(ess))
+        figures = (
+            f"the largest R-hat is {rhat[worst]:.3f} ({names[worst]}) and the smallest effective sample size is "
+            f"{ess[slowest]:,.0f} ({names[slowest]})."
+        )
+        compared = f"{n_chains} chains" if n_chains > 1 else "two halves of the chain"
+        if draws.walkers:
+            compared = "walkers and the quarters of the run"
+        failed = bool(rhat[worst] > BAD_RHAT)
+        good = bool(rhat[worst] <= GOOD_RHAT and ess[slowest] >= LEAST_ESS)
+        if failed:
+            text = f"The {compared} disagree, so do not use these ages: {figures} {longer}"
+        elif good:
+            text = f"The {compared} agree: {figures}"
+            if n_chains == 1:
+                text += " One chain cannot show a mode that it never found; compare a second."
+        else:
+            text = (
+                f"The sample is too short to publish: {figures} "
+                f"R-hat should be at most {GOOD_RHAT}, and every effective size at least {LEAST_ESS}. {longer}"
+            )
+    if partial:
+        return Verdict("PARTIAL", f"PARTIAL RUN. {_sentence(partial)} {text}", 1)
+    if gave_up:
+        return Verdict("NOT CONVERGED", f"NOT CONVERGED. {_sentence(gave_up)} {text.removesuffix(' ' + longer)}", 3)
+    if good:
+        return Verdict("converged", f"Converged. {text}", 0)
+    return Verdict("NOT CONVERGED", f"NOT CONVERGED. {text}", 3 if failed else 0)
+
+
+def _sentence(text: str) -> str:
+    return text[0].upper() + text[1:].rstrip(".") + "."
