@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from softclock.analysis import Analysis
+from softclock.draws import age_column
 from softclock.io import saved_draws
 from softclock.io.dated_trees import format_annotated, format_figtree, format_timetree
 from softclock.io.destination import Destination, replacing
@@ -51,7 +52,7 @@ def write_outputs(result: Result, destination: Destination, files: OutputFiles, 
     if files.figtree:
         destination.write(files.figtree, format_figtree(result))
     destination.write("run.json", format_run_record(result))
-    if not report and (destination.folder / "report.html").exists():
+    if not report:
         _retire_report(destination)
     write_summaries(result, destination, report)
 
@@ -63,14 +64,23 @@ def write_summaries(result: Result, destination: Destination, report: bool = Tru
     destination.write("timetree.nwk", format_timetree(result))
     destination.write("timetree.nex", format_annotated(result))
     if report:
-        from softclock.reporting.run_report import build_report
+        _write_report(result, destination)
 
-        page = build_report(result)
-        if (destination.folder / "report.html").exists():
-            _retire_report(destination)
-        log.info("The report is %s", page.write(destination))
+
+def _write_report(result: Result, destination: Destination) -> None:
+    from softclock.reporting.conflicts import TRUNCATED, review_calibrations, review_table
+    from softclock.reporting.run_report import build_report
+
+    reviews = review_calibrations(result.analysis, result.draws, result.prior)
+    page = build_report(result, reviews)
+    _retire_report(destination)
+    destination.write("calibrations.tsv", format_tsv(*review_table(reviews, result.analysis)))
+    log.info("The report is %s", page.write(destination))
+    if doubtful := [age_column(review.node) for review in reviews if review.flags.keys() - {TRUNCATED}]:
+        log.warning("Calibrations at odds with the data or each other: %s. The report says how.", ", ".join(doubtful))
 
 
 def _retire_report(destination: Destination) -> None:
-    for name in ("report.html", "figures", "calibrations.tsv"):
-        destination.fresh(name)
+    if (destination.folder / "report.html").exists():
+        for name in ("report.html", "figures", "calibrations.tsv"):
+            destination.fresh(name)

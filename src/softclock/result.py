@@ -55,6 +55,7 @@ class Result:
     findings: tuple[str, ...] = ()  # warnings from checks of the result
     fossil_errors: dict[int, float] | None = None  # by calibrated node, the probability that it is wrong
     imported: bool = False  # read from a sample file, which any program may have written
+    runs: int = 1  # more where separate runs are pooled
 
     @cached_property
     def parameters(self) -> list[int]:

@@ -19,7 +19,7 @@ def format_run_record(result: Result) -> str:
         "format_version": FORMAT_VERSION,
         "program": "softclock",
         "program_version": __version__,
-        "seed": None if result.imported else analysis.chain.seed,
+        "seed": None if result.imported or result.runs > 1 else analysis.chain.seed,
         "settings": analysis.settings,
         "inputs": {str(path): checksum for path, checksum in analysis.inputs.items()},
         "age_unit": unit_name(analysis.time_scale),

@@ -46,13 +46,24 @@ def pool_results(results: Sequence[Result], sources: Sequence[object]) -> Result
     notices.insert(0, f"Pooled {len(results)} runs: {', '.join(map(str, sources))}.")
     stopped = [f"{source} had stopped early." for source, run in zip(sources, results, strict=True) if run.partial]
     errors = [result.fossil_errors for result in results if result.fossil_errors]
+    analysis = replace(
+        first.analysis,
+        name="pooled",
+        print_level=1,
+        seed_drawn=False,
+        settings=first.analysis.settings
+        | {"seed": ", ".join(run.analysis.settings.get("seed", "?") for run in results)},
+        inputs={path: checksum for result in results for path, checksum in result.analysis.inputs.items()},
+        notices=(*first.analysis.notices, *notices, *stopped),
+    )
     return Result(
-        replace(first.analysis, name="pooled", print_level=1, notices=(*first.analysis.notices, *notices, *stopped)),
+        analysis,
         draws,
         prior=next((result.prior for result in results if result.prior), None),
         findings=tuple(dict.fromkeys(finding for result in results for finding in result.findings)),
         fossil_errors={node: float(np.mean([run[node] for run in errors])) for node in errors[0]} if errors else None,
         imported=any(result.imported for result in results),
+        runs=sum(result.runs for result in results),
     )
 
 

@@ -35,7 +35,7 @@ from softclock.result import Result
 FILE_NAME = "draws.npz"
 FORMAT_VERSION = 1
 _ANALYSIS_FIELDS = ("name", "outfile", "mcmcfile", "print_level", "seed_drawn", "settings")
-_RESULT_FIELDS = ("partial", "gave_up", "timings", "imported")
+_RESULT_FIELDS = ("partial", "gave_up", "timings", "imported", "runs")
 
 
 def save_result(path: Path, result: Result) -> None:

@@ -1,0 +1,195 @@
+"""A methods paragraph that describes the model and the run."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import PurePath
+
+import numpy as np
+
+from softclock import __version__
+from softclock.analysis import Analysis
+from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, Model, Substitution, Transform
+from softclock.result import Result
+
+_SUBSTITUTION_SOURCES = {
+    "JC69": "Jukes & Cantor 1969",
+    "K80": "Kimura 1980",
+    "F81": "Felsenstein 1981",
+    "F84": "Kishino & Hasegawa 1989",
+    "HKY85": "Hasegawa et al. 1985",
+    "T92": "Tamura 1992",
+    "TN93": "Tamura & Nei 1993",
+    "GTR": "Tavaré 1986",
+    "LG": "Le & Gascuel 2008",
+    "WAG": "Whelan & Goldman 2001",
+    "JTT": "Jones et al. 1992",
+}
+_CALIBRATION_KINDS = {
+    "B": ("pair of bounds", "pairs of bounds", ""),
+    "L": ("minimum bound", "minimum bounds", " with a truncated Cauchy density (Inoue et al. 2010)"),
+    "U": ("maximum bound", "maximum bounds", ""),
+    "G": ("gamma density", "gamma densities", ""),
+    "SN": ("skew-normal density", "skew-normal densities", ""),
+    "ST": ("skew-t density", "skew-t densities", " (Wilkinson et al. 2011)"),
+    "S2N": ("mixture of two skew normals", "mixtures of two skew normals", ""),
+}
+_CLOCKS = {
+    Clock.STRICT: "a strict clock",
+    Clock.INDEPENDENT: "a relaxed clock with independent log-normal rates (Rannala & Yang 2007)",
+    Clock.CORRELATED: "a relaxed clock with autocorrelated rates, which follow geometric Brownian motion "
+    "(Thorne et al. 1998; Rannala & Yang 2007)",
+}
+_TRANSFORMS = {
+    Transform.NONE: "un",
+    Transform.SQRT: "square-root-",
+    Transform.LOG: "log-",
+    Transform.ARCSIN: "arcsine-",
+}
+
+
+def methods_paragraph(result: Result) -> str:
+    """Square brackets mark what only the user knows. `references.cited_in` gives the sources."""
+    analysis = result.analysis
+    model = analysis.model
+    program = f"softclock {__version__}, which implements the model of MCMCtree"
+    if result.imported:
+        program = "[the program and version that made the sample], under the model of MCMCtree"
+    opening = (
+        f"Divergence times on a fixed tree of {model.tree.n_tips:,} tips were estimated with {program} "
+        "(Yang & Rannala 2006; Yang 2007)."
+    )
+    return " ".join([opening, *_likelihood(analysis), *_times(analysis), *_rates(model), *_sampling(result)])
+
+
+def count(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def _likelihood(analysis: Analysis) -> Iterator[str]:
+    model = analysis.model
+    loci = count(len(model.loci), "partition")
+    if model.likelihood == Likelihood.NONE:
+        yield "No sequence data were used, so the sample is from the prior."
+    elif model.likelihood == Likelihood.FIXED:
+        yield f"The branch lengths of {loci} were fixed, as for infinitely long sequences (dos Reis & Yang 2013)."
+    elif model.likelihood == Likelihood.APPROXIMATE:
+        yield (
+            f"The likelihood of {loci} was approximated from the gradient and Hessian of the "
+            f"{_TRANSFORMS[model.transform]}transformed branch lengths (dos Reis & Yang 2011), which were estimated "
+            "under [the substitution model, and the program, behind the Hessian]."
+        )
+    elif substitution := model.substitution:
+        yield f"The likelihood of {loci} was calculated exactly (Felsenstein 1981), under {_described(substitution)}."
+        priors = {"kappa": substitution.kappa_prior, "alpha": substitution.alpha_prior}
+        if stated := [f"{_gamma(prior)} on {name}" for name, prior in priors.items() if prior]:
+            yield f"The substitution model had the prior{'s' * (len(stated) > 1)} {' and '.join(stated)}."
+    if model.power != 1:
+        yield f"The likelihood was raised to the power {model.power:g}."
+
+
+def _described(substitution: Substitution) -> str:
+    name = substitution.name
+    if substitution.matrix_name:
+        name = PurePath(substitution.matrix_name).stem.upper().replace("JONES", "JTT")
+    source = f" ({_SUBSTITUTION_SOURCES[name]})" if name in _SUBSTITUTION_SOURCES else ""
+    text = f"the {name}{'+F' * substitution.name.endswith('+F')} model{source}"
+    if substitution.n_classes > 1:
+        text += f" with {substitution.n_classes} classes of gamma-distributed rates over sites (Yang 1994)"
+    return text
+
+
+def _times(analysis: Analysis) -> Iterator[str]:
+    model, scale = analysis.model, analysis.time_scale
+    if scale.ma_per_unit:
+        yield f"The time unit was {scale.ma_per_unit:g} Myr."
+    elif scale.date_unit:
+        yield f"The time unit was {scale.date_unit:g} {'day' if scale.days else 'year'}{'s' * (scale.date_unit != 1)}."
+    else:
+        yield "The time unit was [its length in Myr]."
+    kinds = Counter(calibration.kind for calibration in model.calibrations.values())
+    parts = [count(kinds[kind], *words[:2]) + words[2] for kind, words in _CALIBRATION_KINDS.items() if kinds[kind]]
+    listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    yield f"Calibrations were placed on {count(len(model.calibrations), 'node')}, the root included: {listed}."
+    hard = [
+        hard_limit == limit
+        for calibration in model.calibrations.values()
+        if calibration.kind in ("L", "U", "B")
+        for limit, hard_limit in zip(calibration.limits, calibration.hard_limits, strict=True)
+        if 0 < limit < np.inf
+    ]
+    if all(hard) or not any(hard):
+        yield from [f"All bounds were {'hard' if any(hard) else 'soft'}."] if hard else []
+    else:
+        yield f"Of the {len(hard)} bounds, {count(sum(hard), 'was', 'were')} hard and the rest soft."
+    if error := model.fossil_error:
+        yield f"Each calibration could be wrong, with a probability that had a Beta({error.p:g}, {error.q:g}) prior."
+
+    process = model.birth_death
+    rates = f"birth rate {process.birth:g}, death rate {process.death:g}, sampling fraction {process.sampling:g}"
+    if model.tip_ages is not None:
+        yield (
+            "The tips were dated, and node ages had the prior of a birth-death process with serial sampling "
+            f"(Stadler & Yang 2013): {rates}, sampling rate {process.serial_sampling:g}."
+        )
+    elif model.braces is not None:
+        yield (
+            f"Ages were cross-braced within {count(len(model.braces), 'group')} of nodes (Shih & Matzke 2013), "
+            "and the prior was otherwise flat."
+        )
+    else:
+        joined = "multiplied by" if process.multiplicative else "conditional on"
+        yield f"The prior on node ages was a birth-death process ({rates}), {joined} the calibrations."
+
+
+def _rates(model: Model) -> Iterator[str]:
+    def prior(given: LocusPrior) -> str:
+        if len(model.loci) == 1 and not given.iid:
+            return f"the prior {_gamma(given)}"
+        kind = (
+            "conditional i.i.d. prior (Zhu et al. 2015)"
+            if given.iid
+            else "gamma-Dirichlet prior (dos Reis et al. 2014)"
+        )
+        return f"a {kind} with {_gamma(given)} on the mean and a concentration of {given.concentration:g}"
+
+    yield f"Rates followed {_CLOCKS[model.clock]}."
+    yield f"The substitution rate per site and time unit had {prior(model.rate_prior)}."
+    if model.sigma2_prior and model.clock != Clock.STRICT:
+        yield f"The variance parameter σ² had {prior(model.sigma2_prior)}."
+    yield "Gamma distributions are given by shape and rate."
+
+
+def _sampling(result: Result) -> Iterator[str]:
+    draws = result.draws
+    n_chains, n_draws, _ = draws.values.shape
+    if result.imported:
+        yield (
+            f"The sample, {count(n_chains, 'chain')} of {n_draws:,} draws, was summarised with softclock {__version__}."
+        )
+    else:
+        chains = count(n_chains, "chain")
+        if draws.walkers:
+            chains = f"an ensemble of {n_chains} walkers in emcee (Foreman-Mackey et al. 2013)"
+        each = " from each" * (n_chains > 1)
+        if result.runs > 1:
+            yield f"We pooled {chains} from {result.runs} runs, with {n_draws:,} draws{each} after burn-in."
+        else:
+            thinned = f", one every {draws.thinning:,} iterations" * (draws.thinning > 1)
+            yield (
+                f"We ran {chains}, discarded {count(draws.burnin, 'iteration')}{each} as burn-in, and kept "
+                f"{n_draws:,} draws{each}{thinned}."
+            )
+    ess, rhat = np.fmin.reduce(result.summary["ess"]), np.fmax.reduce(result.summary["rhat"])
+    if np.isfinite(ess + rhat):
+        rates = ", branch rates aside" * (len(result.parameters) < len(draws.columns))
+        yield (
+            f"The smallest bulk or tail effective sample size was {ess:,.0f} and the largest R-hat {rhat:.3f}{rates} "
+            "(Vehtari et al. 2021), as computed with ArviZ (Kumar et al. 2019)."
+        )
+    if not result.converged:
+        yield "[This run has not converged; do not publish it.]"
+    yield f"Ages are {result.distribution.lower()} means with 95% equal-tail credibility intervals."
+
+
+def _gamma(prior: Gamma) -> str:
+    return f"Gamma({prior.shape:g}, {prior.rate:g})"

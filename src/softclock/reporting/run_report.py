@@ -1,0 +1,265 @@
+"""The report of a Bayesian run."""
+
+import math
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from softclock.analysis import Analysis
+from softclock.draws import age_column
+from softclock.io.table import format_cell, printable
+from softclock.model.specification import Clock, Likelihood
+from softclock.reporting import plots
+from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, TRUNCATED, Review, review_calibrations
+from softclock.reporting.methods import count, methods_paragraph
+from softclock.reporting.page import Page
+from softclock.reporting.references import cited_in
+from softclock.reporting.style import CALIBRATION, POSTERIOR, PRIOR, WIDTH
+from softclock.reporting.time_tree import tree_figure_size
+from softclock.result import Result, node_name, shortened
+from softclock.units import has_dates, shown, unit_name
+
+_PANELS_PER_FIGURE = 24
+_MOST_PANELS = 240
+_TRACES = 6
+
+
+def build_report(result: Result, reviews: list[Review] | None = None) -> Page:
+    analysis = result.analysis
+    if reviews is None:
+        reviews = review_calibrations(analysis, result.draws, result.prior)
+    page = Page(f"Divergence times: {analysis.name}")
+    _verdict(page, result, reviews)
+    _time_tree(page, result)
+    if reviews:
+        _calibrations(page, result, reviews)
+    if len(result.ages) > 1:
+        _infinite_sites(page, result)
+    _convergence(page, result)
+    _settings(page, result)
+    if analysis.model.loci:  # a sample that came with a tree alone has no known model
+        page.heading("Methods")
+        text = methods_paragraph(result)
+        page.paragraph("A draft for your paper. Fill in anything in square brackets.")
+        page.notice(text)
+        page.bullets(cited_in(text))
+    return page
+
+
+def _verdict(page: Page, result: Result, reviews: list[Review]) -> None:
+    page.notice(result.verdict, "good" if result.converged else "bad" if result.exit_status else "warning")
+    if result.distribution == "Prior":
+        page.notice("This run used no sequences: every age below is from the prior alone.", "warning")
+    for finding in result.findings:
+        page.notice(finding, "warning")
+    if doubtful := sum(bool(review.flags.keys() - {TRUNCATED}) for review in reviews):
+        page.notice(
+            f"{count(doubtful, 'calibration is', 'calibrations are')} at odds with the data or with each other. "
+            "See Calibrations.",
+            "warning",
+        )
+    root, scale = result.ages[0], result.analysis.time_scale
+    if has_dates(scale):
+        page.paragraph(
+            f"The root dates from {root['date']} (95% interval {root['date_early']} to {root['date_late']})."
+        )
+    else:
+        page.paragraph(
+            f"The root's mean age is {format_cell(root['mean'])} {unit_name(scale)} "
+            f"(95% interval {_range(root['lower'], root['upper'])})."
+        )
+
+
+def _time_tree(page: Page, result: Result) -> None:
+    analysis, scale = result.analysis, result.analysis.time_scale
+    page.heading("Time tree")
+    caption = f"Nodes stand at their {result.distribution.lower()} mean ages; bars are 95% equal-tail intervals."
+    if analysis.model.calibrations:
+        caption += " Red dots are calibrated nodes, and triangles their bounds, or the 95% range of their density."
+    if has_dates(scale):
+        caption += " Tips stand at their dates."
+    elif scale.ma_per_unit:
+        caption += " The geological scale follows the International Chronostratigraphic Chart, v2023/09."
+    else:
+        caption += " For ages in Ma and a geological scale, set timeunit."
+    with page.figure("time-tree", caption, tree_figure_size(analysis.model.tree)) as figure:
+        plots.plot_result_tree(figure.subplots(), result)
+
+    page.heading("Ages")
+    page.paragraph(
+        f"In {unit_name(scale)}. A clade without a name is given by two tips whose common ancestor it is. "
+        "HPD is the highest-density interval. ages.tsv has this table."
+    )
+    dates = {"date": "Date", "date_early": "Earliest", "date_late": "Latest"} if has_dates(scale) else {}
+    statistics = {"mean": "Mean", "median": "Median", "lower": "2.5%", "upper": "97.5%"}
+    statistics |= {"hpd_lower": "HPD from", "hpd_upper": "HPD to"}
+    _table(page, result.ages, {"node": "Node", "name": "Clade", **dates, **statistics})
+
+
+def _calibrations(page: Page, result: Result, reviews: list[Review]) -> None:
+    analysis, scale = result.analysis, result.analysis.time_scale
+    page.heading("Calibrations")
+    page.paragraph(
+        "A calibration as written is not the prior that the analysis uses. Every node must be younger than its "
+        "ancestors, and that, with the prior on the other ages, makes the effective prior. Check that it still says "
+        "what the fossil does."
+    )
+    if reviews[0].prior is None:
+        page.notice("No sample of the prior is at hand, so the effective prior is not shown.")
+    for text in dict.fromkeys(review.flags[CONFLICT] for review in reviews if CONFLICT in review.flags):
+        page.notice(f"Conflict. {text}", "warning")
+    for text in _explained(reviews, CONTRADICTED, analysis):
+        page.notice(f"Contradicted: {text}", "warning")
+    if truncated := _explained(reviews, TRUNCATED, analysis):
+        with page.folded(f"The tree truncates or reshapes {count(len(truncated), 'calibration')}"):
+            page.bullets(truncated)
+
+    drawn = sorted(sorted(reviews, key=lambda review: not review.flags)[:_MOST_PANELS], key=lambda review: review.node)
+    if len(drawn) < len(reviews):
+        page.paragraph(f"The figures show {len(drawn)} calibrations, flagged ones first; the table has them all.")
+    n_figures = math.ceil(len(drawn) / _PANELS_PER_FIGURE)
+    for index in range(n_figures):
+        panels = drawn[index * _PANELS_PER_FIGURE :][:_PANELS_PER_FIGURE]
+        columns = min(len(drawn), 2 if len(drawn) == 4 else 3 if len(drawn) < 10 else 4)
+        size = WIDTH * min(1, (columns + 1) / 3), 0.5 + 1.45 * math.ceil(len(panels) / columns)
+        name = "calibrations" if n_figures == 1 else f"calibrations-{index + 1}"
+        with page.figure(name, "The densities of each calibrated node's age.", size) as figure:
+            _calibration_panels(figure, panels, columns, analysis)
+
+    def interval(sample: np.ndarray | None) -> str:
+        return "" if sample is None else _range(*shown(np.quantile(sample, [0.025, 0.975]), scale), digits=3)
+
+    errors = result.fossil_errors
+    page.paragraph(
+        f"95% ranges in {unit_name(scale)}."
+        + (f" Densities are written in the time unit, {scale.ma_per_unit:g} Ma." if scale.ma_per_unit else "")
+    )
+    page.table(
+        ["Node", "Clade", "Density", "As written", "Effective prior", "Posterior", "Flags"]
+        + ["Chance of error"] * bool(errors),
+        (
+            [
+                age_column(review.node),
+                node_name(analysis, review.node),
+                str(review.calibration),
+                _range(*shown(review.calibration.quantile([0.025, 0.975]), scale), digits=3),
+                interval(review.prior),
+                interval(review.posterior),
+                ", ".join(review.flags),
+                *([errors.get(review.node)] if errors else []),
+            ]
+            for review in reviews
+        ),
+        digits=2,
+    )
+
+
+def _explained(reviews: list[Review], flag: str, analysis: Analysis) -> list[str]:
+    return [
+        f"{age_column(review.node)} {node_name(analysis, review.node)}. {review.flags[flag]}"
+        for review in reviews
+        if flag in review.flags
+    ]
+
+
+def _calibration_panels(figure: Figure, reviews: list[Review], columns: int, analysis: Analysis) -> None:
+    """Laid out by hand: with this many panels, automatic layout costs as much as drawing them."""
+    figure.set_layout_engine(None)
+    width, height = figure.get_size_inches()
+    margins = {"left": 0.03, "right": 0.97, "top": 1 - 0.65 / height, "bottom": 0.42 / height}
+    grid = figure.add_gridspec(math.ceil(len(reviews) / columns), columns, hspace=0.72, wspace=0.16, **margins)
+    for index, review in enumerate(reviews):
+        ax = figure.add_subplot(grid[divmod(index, columns)])
+        plots.plot_calibration(ax, review, analysis.time_scale)
+        name = shortened(printable(node_name(analysis, review.node)).replace("_", " "), int(17.5 * width / columns))
+        ax.text(0, 1.19, name, transform=ax.transAxes, fontsize=6.5)
+        label = "  ".join([age_column(review.node), ", ".join(review.flags)])
+        colour = CALIBRATION if review.flags.keys() - {TRUNCATED} else "#555555"
+        ax.text(0, 1.05, label, transform=ax.transAxes, fontsize=6, color=colour)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="upper center", ncols=3)
+    figure.supxlabel(f"Age ({unit_name(analysis.time_scale)})", fontsize=8, y=0.04 / height)
+
+
+def _infinite_sites(page: Page, result: Result) -> None:
+    model, scale = result.analysis.model, result.analysis.time_scale
+    page.heading("Infinite-sites plot")
+    samples = [(result.prior, "Prior")] if result.prior and model.likelihood != Likelihood.NONE else []
+    samples.append((result.draws, result.distribution))
+    caption = "Each point is a node. The line goes through the origin, and R² is the squared correlation."
+    with page.figure("infinite-sites", caption, (WIDTH * (len(samples) + 1) / 3, 3)) as figure:
+        axes = figure.subplots(1, len(samples), squeeze=False, sharey=True)[0]
+        for ax, (draws, label) in zip(axes, samples, strict=True):
+            fit = plots.plot_infinite_sites(
+                ax, draws, scale, label=label, colour=PRIOR if label == "Prior" else POSTERIOR
+            )
+            ax.label_outer()
+    text = f"An interval's width is about {fit.slope:.0%} of its node's age."
+    if model.tip_ages is not None:
+        text += " Dated tips measure the rate, so here the points need not approach a line as sequences grow."
+    elif model.likelihood != Likelihood.NONE:
+        more = "longer sequences" if model.clock == Clock.STRICT else "more loci and longer sequences"
+        text += (
+            f" With ever {more} the points fall on a line, whose slope only better calibrations can lower; scatter "
+            "about it is uncertainty that more data would remove. softclock uncertainty measures the two shares."
+        )
+    page.paragraph(text)
+
+
+def _convergence(page: Page, result: Result) -> None:
+    page.heading("Convergence")
+    rows = result.summary[result.parameters]
+    slowest = rows["column"][np.argsort(rows["ess"])].tolist()
+    first_of_kind = [
+        column for kind in ("lnL", "mu", "sigma2") for column in [c for c in rows["column"] if c.startswith(kind)][:1]
+    ]
+    worst = rows["column"][np.argsort(-rows["rhat"])[0]]
+    chosen = list(dict.fromkeys([rows["column"][0], slowest[0], worst, *first_of_kind, *slowest]))[:_TRACES]
+    chosen.sort(key=result.draws.columns.index)
+    line = "walker" if result.draws.walkers else "chain"
+    caption = (
+        f"Traces after burn-in, with a colour for each {line}, for the root and the parameters that mixed worst among "
+        "others. They should overlap and show no trend."
+    )
+    n_rows = math.ceil(len(chosen) / 2)
+    with page.figure("traces", caption, (WIDTH, 0.4 + 1.3 * n_rows)) as figure:
+        for index, column in enumerate(chosen):
+            plots.plot_trace(figure.add_subplot(n_rows, 2, index + 1), result, str(column))
+        figure.supxlabel("Draw", fontsize=8)
+    if np.isfinite(rows["rhat"]).any():
+        caption = "Left: the points should lie on the line. Right: they should lie below and right of the dashed lines."
+        with page.figure("convergence", caption, (WIDTH, 2.7)) as figure:
+            left, right = figure.subplots(1, 2)
+            plots.plot_agreement(left, result)
+            plots.plot_effective_sizes(right, result)
+    if len(others := rows[len(result.ages) :]):
+        page.heading("Other parameters", 3)
+        page.paragraph("Rates are substitutions per site and time unit. parameters.tsv has every column of the sample.")
+        _table(page, others, {"column": "Parameter", "mean": "Mean", "lower": "2.5%", "upper": "97.5%"})
+
+
+def _settings(page: Page, result: Result) -> None:
+    analysis = result.analysis
+    page.heading("Settings")
+    if analysis.notices:
+        page.bullets(analysis.notices)
+    if analysis.settings:
+        width = max(map(len, analysis.settings))
+        page.preformatted("\n".join(f"{key:>{width}} = {value}" for key, value in analysis.settings.items()))
+    if analysis.inputs:
+        with page.folded("Input files"):
+            page.table(["File", "SHA-256"], [(str(path), checksum) for path, checksum in analysis.inputs.items()])
+
+
+def _table(page: Page, table: np.ndarray, titles: dict[str, str]) -> None:
+    rows = table[[*titles, "ess", "rhat"]].tolist()
+    page.table(
+        [*titles.values(), "ESS", "R-hat"],
+        ([*row, ess if math.isnan(ess) else round(ess), rhat] for *row, ess, rhat in rows),
+    )
+
+
+def _range(lower: float, upper: float, digits: int = 4) -> str:
+    """With more digits where the two limits would look alike."""
+    if upper > lower:
+        digits = max(digits, min(math.ceil(math.log10(abs(upper) / (upper - lower) + 1)) + 1, 8))
+    return f"{format_cell(lower, digits)}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{format_cell(upper, digits)}"
