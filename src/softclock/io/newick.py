@@ -6,31 +6,29 @@ General readers cut unquoted calibrations such as B(1, 2) into tips, silently; t
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from softclock.arrays import Floats, Ints
 from softclock.errors import InputError
-from softclock.io.text import excerpt, line_at
+from softclock.io.limits import MAX_TREE_TIPS
+from softclock.io.text import NUMBER, QUOTES, excerpt, line_at, unquote
 from softclock.model.tree import Tree
 
-MAX_NODES = 4_000_000
-
-_QUOTES = "'\"\u2018\u2019\u201c\u201d"
-_NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
 _COMMENT = r"\[[^\]]*+\]"
-_CALIBRATION = rf"[{_QUOTES}]\s*+(?:[<>@#]|(?i:[LUBG]|S[NT]|S2N|SN2)\s*+[({{])"
+_CALIBRATION = rf"[{QUOTES}]\s*+(?:[<>@#]|(?i:[LUBG]|S[NT]|S2N|SN2)\s*+[({{])"
 _QUOTED = r"""'(?:[^']|'')*+'|"[^"]*+"|[\u2018\u2019][^\u2018\u2019']*+.|[\u201c\u201d][^\u201c\u201d"]*+."""
+_ARGUMENTS = r"[A-Za-z]\s*+\(\s*+[-+.\d][-+.,\d\seE]*+\)|\{[^{}()]*+\}"  # numbers alone, so never a clade
 _OPENING = re.compile(rf"(?:[\s(]++|{_COMMENT})*+")
-_PLAIN_NODE = re.compile(rf"([^\s(),:;\[\]{{{_QUOTES}]*+)(?::\s*+({_NUMBER}))?\s*+([,);])")
+_PLAIN_NODE = re.compile(rf"([^\s(),:;\[\]{{{QUOTES}]*+)(?::\s*+({NUMBER}))?\s*+([,);])")
 _PIECE = re.compile(
     rf"\s*+(?:(?P<comment>{_COMMENT})"
-    rf"|:\s*+(?P<before>(?:{_COMMENT}\s*+)*+)(?P<length>{_NUMBER})(?![\d.+-]|[eE]\b)"
+    rf"|:\s*+(?P<before>(?:{_COMMENT}\s*+)*+)(?P<length>{NUMBER})(?![\d.+-]|[eE]\b)"
     # MCMCtree lets any quote close a calibration.
-    rf"|(?P<quoted>{_CALIBRATION}[^{_QUOTES}]*+[{_QUOTES}](?!')|{_QUOTED})"
-    rf"|(?P<bare>(?![{_QUOTES}])(?:(?!{_CALIBRATION})[^(),:;\[\]{{]|\{{[^{{}}]*+\}}|(?<=[\w ])\([^()]*+\))++)"
+    rf"|(?P<quoted>{_CALIBRATION}[^{QUOTES}]*+[{QUOTES}](?!')|{_QUOTED})"
+    rf"|(?P<bare>(?![{QUOTES}])(?:{_ARGUMENTS}|(?!{_CALIBRATION})[^(),:;\[\]{{])++)"
     r"|(?P<end>[,);]|\Z))"
 )
 _NEXUS = re.compile(r"\s*+#nexus\b", re.IGNORECASE)
@@ -39,7 +37,7 @@ _COMMAND = re.compile(rf"(?:\s++|{_COMMENT})*+(\w*+)")
 _TREE_NAME = re.compile(rf"((?:{_COMMENT}|'[^']*+'|[^=;\['])*+)=")
 _REST_OF_COMMAND = re.compile(rf"(?:{_COMMENT}|(?<!\w)'[^']*+'|[^;\[])*+;")
 _WORD = re.compile(rf"{_COMMENT}|({_QUOTED}|[^\s,;\[]++)")
-_NEEDS_QUOTES = re.compile(rf"[\s(),:;\[\]{{}}=<>#&{_QUOTES}]")
+_NEEDS_QUOTES = re.compile(rf"[\s(),:;\[\]{{}}=<>#&{QUOTES}]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +106,6 @@ def _words(text: str) -> list[str]:
     return [unquote(word) for word in _WORD.findall(text) if word]
 
 
-def unquote(word: str) -> str:
-    if len(word) < 2 or word[0] not in _QUOTES or word[-1] not in _QUOTES:
-        return word
-    return word[1:-1].replace("''", "'") if word[0] == "'" else word[1:-1]
-
-
 def parse_at(text: str, start: int, source: object, first_line: int = 1) -> tuple[Newick, int]:
     """The tree that begins at `start`, which is on `first_line`, and the position after it."""
 
@@ -132,8 +124,8 @@ def parse_at(text: str, start: int, source: object, first_line: int = 1) -> tupl
         at_tip = separator == ","
         if at_tip and (opening := _OPENING.match(text, position)) and opening[0]:
             depth = (re.sub(_COMMENT, "", opening[0]) if "[" in opening[0] else opening[0]).count("(")
-            if 2 * (len(internal) + depth) > MAX_NODES or 2 * len(tips) > MAX_NODES:
-                raise failure(position, f"the tree passes the limit of {MAX_NODES // 2:,} tips or clades")
+            if max(len(internal) + depth, len(tips)) > MAX_TREE_TIPS:
+                raise failure(position, f"the tree passes the limit of {MAX_TREE_TIPS:,} tips or clades")
             unclosed.extend(range(len(internal), len(internal) + depth))
             internal.extend([(-1, math.nan, "", "", position)] * depth)
             position = opening.end()
@@ -214,6 +206,7 @@ def format_newick(
     number_format: str = ".12g",
     comma: str = ",",
     colon: str = ":",
+    quoted: Callable[[str], str] = quote,
 ) -> str:
     """One line that ends in `;`.
 
@@ -223,7 +216,7 @@ def format_newick(
     texts = [*tree.names, *[""] * len(tree.internal)]
     for node, label in _by_node(labels):
         texts[node] = label
-    texts = [quote(text) for text in texts]
+    texts = [quoted(text) for text in texts]
     for node, comment in _by_node(comments):
         texts[node] += f"[{comment}]"
     if lengths is not None:

@@ -4,11 +4,14 @@ from pathlib import Path
 
 from softclock.errors import InputError
 
+QUOTES = "'\"\u2018\u2019\u201c\u201d"
+NUMBER = r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
 
-def read_text(path: str | Path) -> str:
+
+def read_text(path: str | Path, errors: str = "strict") -> str:
     """UTF-8, with or without a byte-order mark; every kind of line end becomes a newline."""
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
+        return Path(path).read_text(encoding="utf-8-sig", errors=errors)
     except OSError as error:
         raise InputError(f"{Path(path).absolute()}: cannot read it ({error.strerror}); check the path") from None
     except UnicodeDecodeError as error:
@@ -24,3 +27,9 @@ def excerpt(text: str, width: int = 40) -> str:
     """Users' text, fit to quote in a one-line message."""
     shown = "".join(letter if letter.isprintable() else " " for letter in text.strip()[:width])
     return shown + "..." if len(text.strip()) > width else shown
+
+
+def unquote(word: str) -> str:
+    if len(word) < 2 or word[0] not in QUOTES or word[-1] not in QUOTES:
+        return word
+    return word[1:-1].replace("''", "'") if word[0] == "'" else word[1:-1]

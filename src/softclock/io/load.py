@@ -1,0 +1,304 @@
+"""From a control file and the files that it names to an `Analysis`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from enum import Flag, auto
+from pathlib import Path
+
+import numpy as np
+
+from softclock.analysis import Analysis, TimeScale
+from softclock.arrays import Floats
+from softclock.errors import InputError
+from softclock.io import priors, rate_scale, run_keys
+from softclock.io.calibration_table import TableRow, read_calibration_table
+from softclock.io.control import Control
+from softclock.io.data import DUMMY_SITES, LociReader
+from softclock.io.files import InputFiles
+from softclock.io.findings import Findings
+from softclock.io.fossils import Fossils
+from softclock.io.run_keys import APPROXIMATE, EXACT, HESSIAN, PRIOR
+from softclock.io.species_tree import SpeciesTree, read_species_tree
+from softclock.io.substitution_keys import read_substitution, states_model
+from softclock.io.tip_dates import read_tip_dates
+from softclock.model.loci import DNA, PROTEIN, Alignment, Characters, Locus
+from softclock.model.specification import Clock, Likelihood, LocusPrior, Model, Substitution
+
+_SEQUENCE_TYPES = {0: "DNA", 1: "codons", 2: "protein"}
+_N_STATES = (4, 61, 20)
+_CLOCKS = {1: "strict", 2: "independent", 3: "correlated"}
+_UNUSED_PRIOR = LocusPrior(1.0, 1.0)
+
+
+class Needs(Flag):
+    """What a command cannot do without. Anything else is read if it is there, and else left out."""
+
+    NOTHING = 0
+    DATA = auto()  # without it, a file that names no data gives `ndata` loci with all species and Likelihood.NONE
+    PRIORS = auto()  # without it, the root may lack a maximum or any calibration, and rate priors may be stand-ins
+    ALL = DATA | PRIORS
+
+
+def load(path: str | Path, /, **overrides: object) -> Analysis:
+    """Read a control file. Overrides are its keys, as text or Python values; None removes a key.
+
+    Raises an InputError with all the problems found.
+    """
+    return load_with(path, overrides)
+
+
+def load_beside(path: str | Path, overrides: Mapping[str, object] | None = None) -> Analysis:
+    """Like `load`, but inputs are looked for only beside the control file."""
+    return load_with(path, overrides, beside=True)
+
+
+def load_with(
+    path: str | Path, overrides: Mapping[str, object] | None = None, *, beside: bool = False, needs: Needs = Needs.ALL
+) -> Analysis:
+    """`usedata = 3` needs no priors, and `print = -1` no data, whatever `needs` says."""
+    findings = Findings()
+    control = Control.read(Path(path), overrides or {}, findings)
+    files = InputFiles(control.path, findings, beside=beside)
+    files.record(control.path)
+    with findings.gathering():
+        analysis = _Loader(control, files, needs).analysis()
+        if not findings.problems:
+            return analysis
+    raise findings.error()
+
+
+class _Loader:
+    """Each step goes as far as its inputs allow, so that one reading finds every problem."""
+
+    def __init__(self, control: Control, files: InputFiles, needs: Needs) -> None:
+        self.control, self.files, self.findings = control, files, control.findings
+        self.usedata = run_keys.read_usedata(control)
+        self.print_level = run_keys.read_print(control)
+        self.seqtype = control.choice("seqtype", 0, _SEQUENCE_TYPES)
+        self.hessian_only = self.usedata.mode == HESSIAN
+        self.summary_only = self.print_level < 0 and not self.hessian_only
+        self.needs_data = Needs.DATA in needs or self.hessian_only
+        self.needs_priors = Needs.PRIORS in needs and not self.hessian_only and not self.summary_only
+
+    def analysis(self) -> Analysis:
+        control = self.control
+        seed, seed_drawn = run_keys.read_seed(control)
+        chain = run_keys.read_chain(control, seed, branch_rates=abs(self.print_level) == 2)
+        outfile, mcmcfile = run_keys.read_output_names(control)
+        resume = run_keys.read_resume(control)
+        run_keys.note_unused_keys(control, self.usedata)
+        model, fossils, time_scale = self._model()
+        return Analysis(
+            model=model,
+            chain=chain,
+            name=control.path.stem,
+            clade_names=fossils.names,
+            time_scale=time_scale,
+            outfile=outfile,
+            mcmcfile=mcmcfile,
+            print_level=max(self.print_level, -1),
+            hessian_only=self.hessian_only,
+            resume=resume,
+            seed_drawn=seed_drawn,
+            settings={key: setting.value for key, setting in control.settings.items()},
+            inputs=self.files.checksums,
+            notices=tuple(dict.fromkeys(self.findings.notices)),
+        )
+
+    def _model(self) -> tuple[Model, Fossils, TimeScale]:
+        control = self.control
+        clock = Clock(control.choice("clock", 1, _CLOCKS))
+        rate_prior, sigma2_prior = self._rate_priors(clock)
+        date_unit, ma_per_unit = priors.read_date_unit(control), run_keys.read_time_unit(control)
+        if date_unit and ma_per_unit:
+            control.refuse("timeunit", "TipDate sets the unit of time already; remove timeunit")
+        power = run_keys.read_power(control, self.usedata)
+        transform = run_keys.choose_transform(control, self.usedata, dated=bool(date_unit))
+        bv_path: Path | None = None
+        alignment_paths: list[Path] = []
+        data_found = False
+        with self.findings.gathering():
+            bv_path, alignment_paths = self._data_paths()
+            data_found = True
+        substitution = self._substitution(fitting=self.usedata.mode == APPROXIMATE and data_found and not bv_path)
+        species = self._species_tree()
+
+        fossils, time_scale = Fossils(species.tree, control, ma_per_unit), TimeScale(ma_per_unit)
+        tip_ages: Floats | None = None
+        loci: list[Locus] = []
+        if date_unit and not self.hessian_only:
+            with self.findings.gathering():
+                tip_ages, time_scale = read_tip_dates(
+                    species.tree.names, date_unit, control.place("TipDate"), self.findings
+                )
+        if not self.hessian_only:
+            self._calibrate(fossils, species, tip_ages)
+        if data_found:
+            with self.findings.gathering():
+                loci = self._loci(species, bv_path, alignment_paths)
+
+        has_data = bool(bv_path or alignment_paths) or self.summary_only
+        model = Model(
+            tree=species.tree,
+            calibrations=dict(sorted(fossils.calibrations.items())),
+            loci=tuple(loci),
+            rate_prior=rate_prior or _UNUSED_PRIOR,
+            sigma2_prior=sigma2_prior,
+            clock=clock,
+            likelihood=Likelihood(min(self.usedata.mode, APPROXIMATE) * has_data),
+            substitution=substitution,
+            transform=transform,
+            n_states=_N_STATES[self.seqtype],
+            power=power,
+            tip_ages=tip_ages,
+            braces=fossils.braces,
+            root_age=fossils.root_age,
+        )
+        if self.needs_priors:
+            model = self._with_time_prior(model, fossils, dated=bool(date_unit))
+            self.findings.raise_problems()
+            model = self._with_rate_scale(model)
+        return model, fossils, time_scale
+
+    def _rate_priors(self, clock: Clock) -> tuple[LocusPrior | None, LocusPrior | None]:
+        control = self.control
+        if self.hessian_only:
+            return None, None if clock == Clock.STRICT else _UNUSED_PRIOR
+        if "clock" not in control and self.needs_priors:
+            control.findings.note("No clock: using the strict clock, as MCMCtree does.")
+        rate_prior = priors.read_locus_prior(control, "rgene_gamma")
+        if clock == Clock.STRICT:
+            return rate_prior, None
+        if "sigma2_gamma" not in control and self.needs_priors:
+            control.refuse(
+                "clock", f"clock = {clock} needs a prior on how much rates vary; add one like sigma2_gamma = 1 10"
+            )
+        iid = bool(rate_prior and rate_prior.iid)
+        return rate_prior, priors.read_locus_prior(control, "sigma2_gamma", iid) or _UNUSED_PRIOR
+
+    def _species_tree(self) -> SpeciesTree:
+        control = self.control
+        if "treefile" not in control:
+            raise InputError(f"{control.path}: there is no treefile; add treefile = FILE")
+        path = self.files.find(control.text("treefile"), control.place("treefile"))
+        outgroup, place = control.text("outgroup"), control.place("outgroup")
+        return read_species_tree(path, self.findings, outgroup, place, labels=not self.hessian_only)
+
+    def _calibrate(self, fossils: Fossils, species: SpeciesTree, tip_ages: Floats | None) -> None:
+        control = self.control
+        table: list[TableRow] = []
+        if "calibrations" in control:
+            with self.findings.gathering():
+                path = self.files.find(control.text("calibrations"), control.place("calibrations"))
+                table = read_calibration_table(path, species.tree, self.findings)
+        fossils.gather(species, table)
+        fossils.resolve_root(required=self.needs_priors)
+        fossils.check_order(tip_ages)
+        if self.needs_priors:
+            fossils.review(dated=tip_ages is not None)
+
+    def _with_time_prior(self, model: Model, fossils: Fossils, *, dated: bool) -> Model:
+        control, braced = self.control, model.braces is not None
+        birth_death = priors.read_birth_death(control, dated=dated, calibrated=fossils.n_fossils > 0, braced=braced)
+        fossil_error = priors.read_fossil_error(control, fossils.n_fossils)
+        chosen = [
+            key for key, on in {"TipDate": dated, "duplication": braced, "fossilerror": fossil_error}.items() if on
+        ]
+        if len(chosen) > 1:
+            control.refuse(chosen[1], f"{' and '.join(chosen)} are different priors on ages; keep one of them")
+        if fossil_error and (not model.root_age or model.root_age.kind == "L"):
+            control.refuse("fossilerror", "the root's fossil may be wrong, so it needs a fallback; add RootAge = <max")
+        if dated and fossils.n_fossils:
+            self.findings.note("The calibrations are used together with the tips' dates. (MCMCtree would drop them.)")
+        # Without fossils MCMCtree takes the prior of dated tips, in which psi counts, with all tips at age 0.
+        tip_ages = np.zeros(model.tree.n_tips) if birth_death.serial_sampling and not dated else model.tip_ages
+        return replace(model, birth_death=birth_death, fossil_error=fossil_error, tip_ages=tip_ages)
+
+    def _with_rate_scale(self, model: Model) -> Model:
+        height = rate_scale.mean_height(model.tree, model.loci)
+        depth = rate_scale.root_depth(model.tree, model.calibrations, model.tip_ages)
+        if "rgene_gamma" in self.control:
+            rate_scale.review_rate_prior(self.control, model.rate_prior, height, depth)
+            return model
+        if np.isnan(height) and model.likelihood != Likelihood.NONE:
+            self.control.refuse("rgene_gamma", "these data do not suggest a rate; add rgene_gamma = shape rate")
+        return replace(model, rate_prior=rate_scale.propose_rate_prior(self.control, height, depth))
+
+    def _substitution(self, *, fitting: bool) -> Substitution | None:
+        control, mode, protein = self.control, self.usedata.mode, self.seqtype == 2
+        used = not self.summary_only and (mode in (EXACT, HESSIAN) or (fitting and states_model(control)))
+        if used and self.seqtype == 1:
+            control.refuse("seqtype", "codon models are not supported; use seqtype = 0, or an in.BV from codeml")
+        elif used:
+            with self.findings.gathering():
+                return read_substitution(
+                    control, self.files, protein=protein, sampled=mode == EXACT and self.needs_priors
+                )
+        elif self.seqtype != 1 and (states_model(control) or (mode != APPROXIMATE and "model" in control)):
+            # Only other commands and the report would use it, so a flaw in it stops nothing.
+            aside = Control(control.path, Findings())
+            aside.settings = dict(control.settings)
+            with aside.findings.gathering():
+                substitution = read_substitution(aside, self.files, protein=protein, sampled=False)
+                return None if aside.findings.problems else substitution
+        return None
+
+    def _data_paths(self) -> tuple[Path | None, list[Path]]:
+        """in.BV, and the alignments."""
+        control, mode = self.control, self.usedata.mode
+        if self.summary_only:
+            return None, []
+        findings, bv_path, paths = Findings(), None, []
+        if mode == APPROXIMATE:
+            with findings.gathering():
+                name, place = self.usedata.file, control.place("usedata")
+                if name or self.files.search("in.BV", place):
+                    cure = "correct the path, or write a bare usedata = 2 to have it computed"
+                    bv_path = self.files.find(name or "in.BV", place, cure)
+        if "seqfile" in control:
+            with findings.gathering():
+                cure = "correct the path" + (
+                    ", or remove the line, as this run needs no alignment" if mode == PRIOR or bv_path else ""
+                )
+                paths = self.files.find_several(control.text("seqfile"), control.place("seqfile"), cure)
+        elif mode != PRIOR and self.needs_data and not bv_path and not findings.problems:
+            findings.refuse(
+                control.place("usedata"),
+                f"usedata = {mode} needs data; add seqfile = FILE" + ", or supply in.BV" * (mode == APPROXIMATE),
+            )
+        findings.raise_problems()
+        return bv_path, paths
+
+    def _loci(self, species: SpeciesTree, bv_path: Path | None, paths: list[Path]) -> list[Locus]:
+        mode, reader = self.usedata.mode, LociReader(self.control, self.files, species.tree)
+        loci, failed = None, False
+        if paths:
+            with self.findings.gathering():
+                loci = reader.from_alignments(paths, (DNA, None, PROTEIN)[self.seqtype], used=mode in (EXACT, HESSIAN))
+            failed = loci is None
+        if mode in (APPROXIMATE, HESSIAN) and any(isinstance(locus.data, Characters) for locus in loci or ()):
+            raise InputError(f"{self.control.place('usedata')}: continuous characters have no Hessian; set usedata = 1")
+        if bv_path:
+            loci = reader.with_fits(bv_path, loci)
+        elif loci and mode in (APPROXIMATE, HESSIAN):
+            self._require_fittable(loci)
+            reader.require_room_for_fits(loci)
+        if loci and mode != PRIOR and not failed:
+            reader.note_missing_species(loci)
+        return loci or reader.without_data()
+
+    def _require_fittable(self, loci: list[Locus]) -> None:
+        if self.hessian_only:
+            return
+        lacking = []
+        if not states_model(self.control):
+            lacking.append("state model and alpha")
+        if not all(isinstance(locus.data, Alignment) for locus in loci):
+            lacking.append(f"give the real alignment, of over {DUMMY_SITES} sites")
+        if lacking:
+            tried = Path("in.BV").absolute()
+            raise InputError(
+                f"{self.control.place('usedata')}: there is no {tried}, nor one beside the control file; name the file "
+                f"as in usedata = 2 FILE, or, to have it computed, {' and '.join(lacking)}"
+            )
+        self.findings.note("There is no in.BV, so branch lengths and their Hessian are computed from the alignment.")
