@@ -1,6 +1,7 @@
 """Samples that earlier runs left, MCMCtree's included, read back and pooled."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from softclock.draws import Draws, age_column
 from softclock.errors import InputError
 from softclock.io.mcmcfile import read_mcmcfile
 from softclock.io.saved_draws import describe_model
+from softclock.model.specification import Clock, Likelihood, Model
 from softclock.result import Result
 
 log = logging.getLogger("softclock")
@@ -20,12 +22,23 @@ _COMPARED_DRAWS = 10  # two chains that start with this many equal draws are one
 
 
 def summarise_sample(analysis: Analysis, path: Path | None = None) -> Result:
-    """`print = -1`: summarise `mcmcfile`, or the sample at `path`, and sample nothing."""
+    """`print = -1`: summarise `mcmcfile`, or the sample at `path`, and sample nothing.
+
+    A model without loci stands for an unknown one, of which only the tree and the calibrations can be shown.
+    """
     path = path or Path(analysis.mcmcfile)
     chains = read_mcmcfile(path)
     draws, notices = pool_draws(chains, [f"{path}, run {number + 1}" for number in range(len(chains))])
     _check_against_tree(draws, analysis, path)
-    analysis = replace(analysis, print_level=-1, notices=(*analysis.notices, *notices))
+    model = analysis.model
+    if model.loci and (difference := _difference(draws, model)):
+        # Users summarise with a control file cut down for the purpose, which must not pass for the run's own.
+        notices.append(f"{path} {difference}, so its model is not the control file's, and is not described.")
+        log.info(notices[-1])
+        model = replace(model, loci=())
+    if not model.loci:
+        model = replace(model, likelihood=Likelihood.EXACT if "lnL" in draws.columns else Likelihood.NONE)
+    analysis = replace(analysis, model=model, print_level=-1, notices=(*analysis.notices, *notices))
     return Result(analysis, draws, imported=True)
 
 
@@ -117,3 +130,14 @@ def _check_against_tree(draws: Draws, analysis: Analysis, path: Path) -> None:
             f"{path}: {age_column(node)}, which the tree makes {tree.describe(node)}, is older than its parent; "
             "use the tree that the sample was run on, with its clades in the same order"
         )
+
+
+def _difference(draws: Draws, model: Model) -> str:
+    """How the sample's columns contradict the model, if they do."""
+    n_loci = sum(bool(re.fullmatch(r"mu_?\d*", column)) for column in draws.columns)
+    relaxed = any(column.startswith("sigma2") for column in draws.columns)
+    if ("lnL" in draws.columns) != (model.likelihood != Likelihood.NONE):
+        return "has a likelihood" if "lnL" in draws.columns else "has no likelihood"
+    if relaxed != (model.clock != Clock.STRICT):
+        return f"has a {'relaxed' if relaxed else 'strict'} clock"
+    return f"has rates for {n_loci} loci" if n_loci != len(model.loci) else ""
