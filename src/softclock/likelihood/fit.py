@@ -1,0 +1,168 @@
+"""Maximum-likelihood branch lengths without a clock, and the gradient and Hessian that in.BV holds."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from softclock.arrays import Bools, Floats
+from softclock.errors import AnalysisError
+from softclock.likelihood.climb import climb
+from softclock.likelihood.surface import Surface, surface_of
+from softclock.model.loci import Alignment, BranchFit, Characters, Locus
+from softclock.model.specification import Model, Substitution
+from softclock.model.substitution import parameter_names
+from softclock.parallel import Executor
+
+LONGEST_BRANCH = 50.0  # substitutions per site
+PARAMETER_RANGE = (1e-4, 999.0)
+LEAST_ALPHA = 0.005
+_STARTS = {"alpha": 0.7, "exchange_TC": 1.0, "exchange": 0.3, "kappa": 3.0}
+_PANEL = 1024  # rows and patterns in each product that adds to the Hessian
+
+
+class Estimate(NamedTuple):
+    lengths: Floats
+    parameters: Floats
+    log_likelihood: float
+
+
+def fit_branches(locus: Locus, substitution: Substitution | None) -> Estimate:
+    """A branch whose best length is zero gets exactly 0."""
+    return _maximise(surface_of(locus, substitution), locus, substitution)
+
+
+def fit_with_hessian(substitution: Substitution | None, locus: Locus) -> tuple[Estimate, BranchFit]:
+    """The Hessian is minus the outer product of the sites' scores (Seo et al. 2004), at the best parameters."""
+    surface = surface_of(locus, substitution)
+    estimate = _maximise(surface, locus, substitution)
+    n_branches = len(estimate.lengths)
+    hessian = np.zeros((n_branches, n_branches))
+    waiting: list[Floats] = []
+    for scores in surface.scores(estimate.lengths, estimate.parameters):
+        waiting.append(scores)
+        if len(waiting) * scores.shape[1] >= _PANEL:
+            _subtract_products(hessian, waiting)
+    _subtract_products(hessian, waiting)
+    for row in range(n_branches):
+        hessian[:row, row] = hessian[row, :row]
+    gradient = surface.slope(estimate.lengths, estimate.parameters)[1][:n_branches]
+    return estimate, BranchFit(estimate.lengths, gradient, hessian)
+
+
+def with_fits(model: Model, executor: Executor) -> Model:
+    """The model with a `fit` on every locus."""
+    lacking = [locus for locus in model.loci if locus.fit is None]
+    fits = executor.map(fit_with_hessian, lacking, model.substitution)
+    return replace(model, loci=tuple(locus if locus.fit else replace(locus, fit=next(fits)[1]) for locus in model.loci))
+
+
+def _subtract_products(hessian: Floats, waiting: list[Floats]) -> None:
+    """Empty `waiting` into the lower triangle, without a second matrix of that size."""
+    if waiting:
+        scores = np.hstack(waiting)
+        for end in range(_PANEL, len(scores) + _PANEL, _PANEL):
+            hessian[end - _PANEL : end, :end] -= scores[end - _PANEL : end] @ scores[:end].T
+        waiting.clear()
+
+
+def information(surface: Surface, lengths: Floats, parameters: Floats) -> Floats:
+    """Minus the diagonal of the outer-product Hessian."""
+    return sum((np.einsum("bp,bp->b", block, block) for block in surface.scores(lengths, parameters)), np.zeros(()))
+
+
+def log_parameter_bounds(substitution: Substitution | None, n_parameters: int) -> tuple[Floats, Floats]:
+    lower, upper = (np.full(n_parameters, bound) for bound in PARAMETER_RANGE)
+    if n_parameters and substitution and substitution.n_classes > 1:
+        lower[-1] = LEAST_ALPHA
+    return np.log(lower), np.log(upper)
+
+
+def log_parameter_curvatures(surface: Surface, lengths: Floats, parameters: Floats) -> Floats:
+    """Roughly, and never so small that a step would be wild."""
+    centre = surface.slope(lengths, parameters)[1][len(lengths) :] * parameters
+    curvatures = np.empty(len(parameters))
+    for index in range(len(parameters)):
+        moved = parameters.copy()
+        moved[index] *= np.exp(0.01)
+        curvatures[index] = (
+            centre[index] - surface.slope(lengths, moved)[1][len(lengths) + index] * moved[index]
+        ) / 0.01
+    return np.abs(curvatures) + np.abs(centre) + 1e-3
+
+
+class _FreeBranches:
+    """Coordinates u with length = unit sinh(u)^2, and then the parameters' logs.
+
+    The curvature in u hardly depends on the length, and a length of zero is no boundary.
+    """
+
+    def __init__(self, surface: Surface, locus: Locus, substitution: Substitution | None) -> None:
+        self.surface, self.n_branches = surface, locus.tree.n_branches
+        data = locus.data
+        assert data is not None
+        self.unit = (float(data.values.var(axis=0).mean()) or 1.0) if isinstance(data, Characters) else 1.0
+        # Identical continuous characters would have infinite density at a length of zero.
+        self.floor = 1e-9 * self.unit if isinstance(data, Characters) else 0.0
+        reach = np.full(self.n_branches, self.coordinates(self.unit * (1e6 if self.floor else LONGEST_BRANCH)))
+        lower, upper = log_parameter_bounds(substitution, surface.n_parameters)
+        self.lower, self.upper = np.concatenate([-reach, lower]), np.concatenate([reach, upper])
+
+    def coordinates(self, lengths: Floats | float) -> Floats:
+        return np.arcsinh(np.sqrt(lengths / self.unit))
+
+    def values(self, point: Floats) -> tuple[Floats, Floats]:
+        return self.floor + self.unit * np.sinh(point[: self.n_branches]) ** 2, np.exp(point[self.n_branches :])
+
+    def slope(self, point: Floats) -> tuple[float, Floats]:
+        lengths, parameters = self.values(point)
+        height, gradient = self.surface.slope(lengths, parameters)
+        return height, gradient * np.concatenate([self.unit * np.sinh(2 * point[: self.n_branches]), parameters])
+
+    def newton(self, point: Floats) -> Callable[[Floats], Floats]:
+        lengths, parameters = self.values(point)
+        angle = 2 * point[: self.n_branches]
+        gradient = self.surface.slope(lengths, parameters)[1][: self.n_branches]
+        curvatures = information(self.surface, lengths, parameters) * (self.unit * np.sinh(angle)) ** 2
+        curvatures += np.abs(gradient) * 2 * self.unit * np.cosh(angle) + 0.1
+        diagonal = np.concatenate([curvatures, log_parameter_curvatures(self.surface, lengths, parameters)])
+        return lambda slope: slope / diagonal
+
+    def advance(self, point: Floats, step: Floats) -> Floats:
+        return np.clip(point + step / max(1, np.abs(step).max()), self.lower, self.upper)
+
+    def blocked(self, point: Floats, gradient: Floats) -> Bools:
+        return np.where(gradient > 0, point >= self.upper, point <= self.lower)
+
+
+def _maximise(surface: Surface, locus: Locus, substitution: Substitution | None) -> Estimate:
+    hill = _FreeBranches(surface, locus, substitution)
+    names = parameter_names(substitution) if substitution and surface.n_parameters else ()
+    parameters = np.array([_STARTS.get(name) or _STARTS[name.partition("_")[0]] for name in names])
+    lengths = np.full(
+        hill.n_branches, _typical_length(locus.data) if isinstance(locus.data, Alignment) else hill.unit / 4
+    )
+    for _ in range(5):
+        summit = climb(hill, np.concatenate([hill.coordinates(lengths), np.log(parameters)]))
+        if not summit.converged:
+            raise AnalysisError("the fit of the branch lengths did not converge; check the alignment and the tree")
+        lengths, parameters = hill.values(summit.point)
+        gradient = surface.slope(lengths, parameters)[1][: hill.n_branches]
+        step = gradient / np.maximum(information(surface, lengths, parameters), 1e-9 / hill.unit**2)
+        # The slope in u vanishes at a length of zero, even where the branch should be longer.
+        stuck = (step > lengths) & (step * gradient > 1e-4)
+        if not stuck.any():
+            break
+        lengths = np.where(stuck, lengths + np.minimum(step, 0.1 * hill.unit), lengths)
+    lengths = np.where((step < -lengths) & (gradient * lengths > -1e-3), hill.floor, lengths)
+    return Estimate(lengths, parameters, surface.slope(lengths, parameters)[0])
+
+
+def _typical_length(alignment: Alignment) -> float:
+    """From the differences between neighbouring rows. It errs on the short side, far from saturation's plateau."""
+    n_states, different, compared = alignment.alphabet.n_states, 0.5, 1.0
+    for first, second in zip(alignment.patterns, alignment.patterns[1:], strict=False):
+        known = alignment.weights * (np.maximum(first, second) < n_states)
+        different, compared = different + known @ (first != second), compared + known.sum()
+    return different / compared / 4

@@ -1,0 +1,132 @@
+"""A locus's log likelihood as a surface to climb: its height, its slope, and each site's share of the slope."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from softclock.arrays import Floats
+from softclock.likelihood.adjoint import pass_down
+from softclock.likelihood.brownian import character_scores, contrast_log_likelihood
+from softclock.likelihood.incremental import propose, workspace
+from softclock.likelihood.layout import ExactData, Skeleton, pack_sites
+from softclock.model.discrete_gamma import class_rates
+from softclock.model.loci import Alignment, Characters, Locus, LocusTree
+from softclock.model.specification import Substitution
+from softclock.model.substitution import Process, parameter_names, state_counts
+
+# Patterns are taken in blocks whose messages hold at most this many numbers, so that memory does not grow with them.
+_SLOPE_BLOCK, _SCORE_BLOCK = 2**25, 2**20
+_FEWEST_PATTERNS = 32
+
+
+class Surface(Protocol):
+    n_parameters: int
+    n_sites: float
+
+    def slope(self, lengths: Floats, parameters: Floats) -> tuple[float, Floats]:
+        """The log likelihood, and its derivatives by the lengths and then the parameters."""
+
+    def scores(self, lengths: Floats, parameters: Floats) -> Iterator[Floats]:
+        """Blocks (branch x pattern) of each pattern's derivatives by the lengths, times the root of its weight."""
+
+
+def surface_of(locus: Locus, substitution: Substitution | None) -> Surface:
+    if isinstance(locus.data, Characters):
+        return CharacterSurface(locus.tree, locus.data)
+    assert locus.data is not None and substitution is not None
+    return SequenceSurface(locus.tree, locus.data, substitution)
+
+
+class CharacterSurface:
+    def __init__(self, locus_tree: LocusTree, characters: Characters) -> None:
+        self._locus = locus_tree, characters
+        self.n_parameters = 0
+        self.n_sites = float(characters.values.shape[1])
+
+    def slope(self, lengths: Floats, parameters: Floats) -> tuple[float, Floats]:
+        (scores,) = self.scores(lengths, parameters)
+        return float(contrast_log_likelihood(*self._locus, lengths)), scores.sum(axis=1)
+
+    def scores(self, lengths: Floats, parameters: Floats) -> Iterator[Floats]:
+        yield character_scores(*self._locus, lengths)
+
+
+class SequenceSurface:
+    def __init__(self, locus_tree: LocusTree, alignment: Alignment, substitution: Substitution) -> None:
+        self.n_parameters = len(parameter_names(substitution))
+        self.n_sites = alignment.n_sites
+        self._alignment, self._substitution = alignment, substitution
+        self._process = Process.of(substitution, state_counts(alignment))
+        self._skeleton = Skeleton.of(locus_tree)
+        self._node_of_branch = 1 + np.argsort(self._skeleton.nodes["branch"][1:])
+        self._blocks = list(self._pack(_SLOPE_BLOCK, share_rows=True))
+        # The blocks take turns in one workspace, which is harmless as long as nothing is accepted.
+        self._work = workspace(max(self._blocks, key=lambda block: len(block.rows)))
+        self._by_matrix = np.empty_like(self._work.matrices[:, 0], order="C")
+
+    def _pack(self, size: int, share_rows: bool) -> Iterator[ExactData]:
+        alignment, substitution = self._alignment, self._substitution
+        per_pattern = len(self._skeleton.nodes) * substitution.n_classes * alignment.alphabet.n_states
+        width = max(_FEWEST_PATTERNS, size // per_pattern)
+        for start in range(0, len(alignment.weights), width):
+            chosen = slice(start, start + width)
+            block = replace(alignment, patterns=alignment.patterns[:, chosen], weights=alignment.weights[chosen])
+            yield pack_sites(self._skeleton, block, self._process, substitution, share_rows=share_rows)
+
+    def slope(self, lengths: Floats, parameters: Floats) -> tuple[float, Floats]:
+        lengths, parameters = np.array(lengths, dtype=float), np.array(parameters, dtype=float)
+        log_likelihood, by_matrix = 0.0, np.zeros(())
+        for block in self._blocks:
+            log_likelihood += propose(block, self._work, 0, lengths, parameters)
+            pass_down(block, self._work, self._by_matrix)
+            by_matrix = by_matrix + self._by_matrix
+        if log_likelihood == -np.inf:
+            return log_likelihood, np.full(len(lengths) + self.n_parameters, np.nan)
+        return log_likelihood, self._chain_rule(by_matrix[self._node_of_branch], lengths, parameters)
+
+    def _chain_rule(self, by_matrix: Floats, lengths: Floats, parameters: Floats) -> Floats:
+        """From the derivatives by each transition matrix (branch x class x to x from)."""
+        process, n_classes = self._process, self._substitution.n_classes
+        eigenvalues, right, left = process.spectrum(parameters)
+        rates = self._work.rates[0]
+        distances = np.outer(lengths, rates).reshape(-1, 1)
+        decay = np.exp(distances * eigenvalues)
+        by_matrix = by_matrix.reshape(len(distances), -1)
+        by_mode = by_matrix @ np.einsum("jy,jx->yxj", left, left).reshape(-1, len(left))
+        by_distance = ((by_mode * decay) @ eigenvalues).reshape(-1, n_classes)
+        slopes = [by_distance @ rates]
+
+        if process.n_exchange_parameters:
+            # In the eigenvectors' basis, the derivative of exp(Qs) by Q is a table of divided differences.
+            gaps = np.maximum(distances[..., None] * np.abs(eigenvalues[:, None] - eigenvalues), 1e-300)
+            divided = (
+                np.maximum(decay[:, :, None], decay[:, None, :]) * (np.expm1(-gaps) / -gaps) * distances[..., None]
+            )
+            by_pair = by_matrix @ np.einsum("ly,jx->yxjl", left, left).reshape(left.size, left.size)
+            by_q = left.T @ np.einsum("sjl,sjl->jl", by_pair.reshape(divided.shape), divided) @ right.T
+            matrix, mean_rate = process.unscaled(process.exchangeabilities(parameters))
+            term_matrices, term_rates = process.unscaled(process.terms[1:])
+            slopes.append((by_q * (term_matrices - matrix * term_rates / mean_rate) / mean_rate).sum(axis=(1, 2)))
+        if n_classes > 1:
+            step = 1e-4 * parameters[-1]
+            lower, upper = class_rates(n_classes, parameters[-1] + np.array([[-step], [step]]))
+            slopes.append([lengths @ by_distance @ (upper - lower) / (2 * step)])
+        return np.concatenate(slopes)
+
+    def scores(self, lengths: Floats, parameters: Floats) -> Iterator[Floats]:
+        lengths, parameters = np.array(lengths, dtype=float), np.array(parameters, dtype=float)
+        flux = self._process.frequencies[:, None] * self._process.rate_matrix(parameters)
+        work = None
+        for block in self._pack(_SCORE_BLOCK, share_rows=False):
+            work = work or workspace(block)  # the first block is the largest
+            propose(block, work, 0, lengths, parameters)
+            pass_down(block, work, self._by_matrix)
+            first = block.nodes[1]
+            pairs = work.messages[first["start"] :][: 2 * len(lengths) * first["size"]]
+            outside, message = pairs.reshape(len(lengths), 2, -1, len(flux)).swapaxes(0, 1)
+            by_class = ((message @ flux) * outside) @ np.ones(len(flux))
+            weighted = work.rates[0] @ by_class.reshape(len(lengths), block.n_classes, -1)
+            weights = block.weights[: first["n_rows"]]
+            yield weighted[self._node_of_branch - 1] / np.sqrt(np.where(weights > 0, weights, 1))
