@@ -33,7 +33,7 @@ def format_outfile(result: Result) -> str:
         blocks.append(f"Time used: {minutes:2d}:{seconds:02d}\nmean of parameters using all iterations\n{means}")
     blocks.append(
         "Species tree for FigTree.  Branch lengths = posterior mean times; 95% CIs = labels\n"
-        + format_newick(tree, labels=numbers, comma=", ")
+        + re.sub(r"\)(\d+)(?=[,);])", r") \1 ", format_newick(tree, labels=numbers, comma=", "))
     )
     if not result.imported:
         blocks.append(mcmctree_newick(result))

@@ -11,6 +11,8 @@ import numpy as np
 from softclock.analysis import Analysis
 from softclock.draws import Draws, age_column
 from softclock.errors import InputError
+from softclock.io.files import InputFiles
+from softclock.io.findings import Findings
 from softclock.io.mcmcfile import read_mcmcfile
 from softclock.io.saved_draws import describe_model
 from softclock.model.specification import Clock, Likelihood, Model
@@ -26,33 +28,37 @@ def summarise_sample(analysis: Analysis, path: Path | None = None) -> Result:
 
     A model without loci stands for an unknown one, of which only the tree and the calibrations can be shown.
     """
-    path = path or Path(analysis.mcmcfile)
+    control = next(iter(analysis.inputs), Path(analysis.name))
+    files = InputFiles(control, Findings())
+    cure = "print = -1 summarises an existing sample, so set mcmcfile to one"
+    path = files.record(path) if path else files.find(analysis.mcmcfile, control, cure)
     chains = read_mcmcfile(path)
     draws, notices = pool_draws(chains, [f"{path}, run {number + 1}" for number in range(len(chains))])
     _check_against_tree(draws, analysis, path)
     model = analysis.model
+    if analysis.print_level < 0:  # the priors were not read
+        model = replace(model, loci=())
     if model.loci and (difference := _difference(draws, model)):
-        # Users summarise with a control file cut down for the purpose, which must not pass for the run's own.
         notices.append(f"{path} {difference}, so its model is not the control file's, and is not described.")
         log.info(notices[-1])
         model = replace(model, loci=())
     if not model.loci:
         model = replace(model, likelihood=Likelihood.EXACT if "lnL" in draws.columns else Likelihood.NONE)
-    analysis = replace(analysis, model=model, print_level=-1, notices=(*analysis.notices, *notices))
+    inputs, noticed = analysis.inputs | files.checksums, (*analysis.notices, *notices)
+    analysis = replace(analysis, model=model, print_level=-1, inputs=inputs, notices=noticed)
     return Result(analysis, draws, imported=True)
 
 
 def pool_results(results: Sequence[Result], sources: Sequence[object]) -> Result:
     """Every chain stays a chain, so that R-hat compares the runs."""
-    first = results[0]
     if len(results) == 1:
-        return first
-    model = describe_model(first.analysis.model)
-    for result, source in zip(results[1:], sources[1:], strict=True):
-        other = describe_model(result.analysis.model)
-        if differences := [part.replace("_", " ") for part in model if model[part] != other[part]]:
+        return results[0]
+    best = min(range(len(results)), key=lambda run: (not results[run].analysis.model.loci, results[run].imported))
+    first = results[best]
+    for result, source in zip(results, sources, strict=True):
+        if differences := _differences(first, result):
             raise InputError(
-                f"{source}: this run differs from {sources[0]} in its {', '.join(differences)}; "
+                f"{source}: this run differs from {sources[best]} in its {', '.join(differences)}; "
                 "pool only runs of one analysis, and use `softclock compare` for others"
             )
     draws, notices = pool_draws([result.draws for result in results], sources)
@@ -62,6 +68,8 @@ def pool_results(results: Sequence[Result], sources: Sequence[object]) -> Result
     analysis = replace(
         first.analysis,
         name="pooled",
+        outfile="out",
+        mcmcfile="mcmc.txt",
         print_level=1,
         seed_drawn=False,
         settings=first.analysis.settings
@@ -80,19 +88,28 @@ def pool_results(results: Sequence[Result], sources: Sequence[object]) -> Result
     )
 
 
+def _differences(known: Result, other: Result) -> list[str]:
+    """The parts of the model that differ, among those known of both."""
+    first, second = describe_model(known.analysis.model), describe_model(other.analysis.model)
+    parts = list(first) if other.analysis.model.loci else ["tree"]
+    if other.imported:
+        parts = [part for part in parts if part not in ("substitution", "continuous_loci")]
+    return [part.replace("_", " ") for part in parts if first[part] != second[part]]
+
+
 def pool_draws(samples: Sequence[Draws], sources: Sequence[object]) -> tuple[Draws, list[str]]:
     """The chains of all the samples, with the columns that they share, and what the user should know of it."""
     first = samples[0]
     if len(samples) == 1:
         return first, []
     own = [{column for column in sample.columns if not column.startswith("r_")} for sample in samples]
-    starts: dict[bytes, object] = {}
+    starts: dict[tuple[str, ...], object] = {}
     for sample, source, columns in zip(samples, sources, own, strict=True):
         if odd := sorted(columns ^ own[0]):
             raise InputError(f"{source}: only one of this and {sources[0]} has {odd[0]}; pool runs of one analysis")
         if sample.walkers != first.walkers:
             raise InputError(f"{source}: emcee's walkers cannot be pooled with chains; report the two runs apart")
-        start = sample.ages[0, :_COMPARED_DRAWS].tobytes()
+        start = tuple(f"{age:.8g}" for age in sample.ages[0, :_COMPARED_DRAWS, 0])  # as mcmcfile rounds them
         if start in starts:
             raise InputError(f"{source}: the same draws as {starts[start]}; pool only runs with different seeds")
         starts[start] = source

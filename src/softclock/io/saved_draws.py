@@ -17,7 +17,7 @@ from softclock.draws import Draws
 from softclock.errors import InputError
 from softclock.io.destination import replacing
 from softclock.model.calibrations import Calibration
-from softclock.model.loci import Locus, LocusTree
+from softclock.model.loci import Characters, Locus, LocusTree
 from softclock.model.specification import (
     BirthDeath,
     Clock,
@@ -110,6 +110,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         "root_age": model.root_age and (model.root_age.kind, model.root_age.parameters),
         "root_has_fossil": model.calibrations.get(model.tree.root) is not model.root_age,
         "loci": len(model.loci),
+        "continuous_loci": sum(isinstance(locus.data, Characters) for locus in model.loci),
         "rate_prior": fields(model.rate_prior),
         "sigma2_prior": fields(model.sigma2_prior),
         "clock": int(model.clock),
@@ -143,10 +144,12 @@ def _restore_model(saved: dict[str, Any]) -> Model:
     root_age = saved["root_age"] and Calibration.of(saved["root_age"][0], *saved["root_age"][1])
     if substitution := saved["substitution"]:
         substitution |= {prior: made(Gamma, substitution[prior]) for prior in ("kappa_prior", "alpha_prior")}
+    whole, continuous = LocusTree.of(tree), saved["continuous_loci"]
+    loci = [Locus(whole, Characters(np.empty((tree.n_tips, 0))))] * continuous
     return Model(
         tree,
         calibrations,
-        (Locus(LocusTree.of(tree)),) * saved["loci"],
+        (*loci, *[Locus(whole)] * (saved["loci"] - continuous)),
         rate_prior=made(LocusPrior, saved["rate_prior"]),
         sigma2_prior=made(LocusPrior, saved["sigma2_prior"]),
         clock=Clock(saved["clock"]),

@@ -8,8 +8,10 @@ import numpy as np
 
 from softclock import __version__
 from softclock.analysis import Analysis
+from softclock.model.loci import Characters
 from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, Model, Substitution, Transform
 from softclock.result import Result
+from softclock.units import has_dates
 
 _SUBSTITUTION_SOURCES = {
     "JC69": "Jukes & Cantor 1969",
@@ -58,33 +60,55 @@ def methods_paragraph(result: Result) -> str:
         f"Divergence times on a fixed tree of {model.tree.n_tips:,} tips were estimated with {program} "
         "(Yang & Rannala 2006; Yang 2007)."
     )
-    return " ".join([opening, *_likelihood(analysis), *_times(analysis), *_rates(model), *_sampling(result)])
+    return " ".join([opening, *_likelihood(result), *_times(analysis), *_rates(model), *_sampling(result)])
 
 
 def count(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
-def _likelihood(analysis: Analysis) -> Iterator[str]:
-    model = analysis.model
+def _likelihood(result: Result) -> Iterator[str]:
+    model = result.analysis.model
     loci = count(len(model.loci), "partition")
     if model.likelihood == Likelihood.NONE:
         yield "No sequence data were used, so the sample is from the prior."
     elif model.likelihood == Likelihood.FIXED:
         yield f"The branch lengths of {loci} were fixed, as for infinitely long sequences (dos Reis & Yang 2013)."
     elif model.likelihood == Likelihood.APPROXIMATE:
+        source = "[the substitution model, and the program, behind the Hessian]"
+        if model.substitution and not result.imported and not _read_a_hessian(result.analysis):
+            source = _described(model.substitution)
         yield (
             f"The likelihood of {loci} was approximated from the gradient and Hessian of the "
             f"{_TRANSFORMS[model.transform]}transformed branch lengths (dos Reis & Yang 2011), which were estimated "
-            "under [the substitution model, and the program, behind the Hessian]."
+            f"under {source}."
         )
-    elif substitution := model.substitution:
-        yield f"The likelihood of {loci} was calculated exactly (Felsenstein 1981), under {_described(substitution)}."
-        priors = {"kappa": substitution.kappa_prior, "alpha": substitution.alpha_prior}
-        if stated := [f"{_gamma(prior)} on {name}" for name, prior in priors.items() if prior]:
-            yield f"The substitution model had the prior{'s' * (len(stated) > 1)} {' and '.join(stated)}."
+    else:
+        yield from _exact_likelihood(model)
     if model.power != 1:
         yield f"The likelihood was raised to the power {model.power:g}."
+
+
+def _read_a_hessian(analysis: Analysis) -> bool:
+    """As against computing one: the control file's own model says nothing of how another program made it."""
+    named = analysis.settings.get("usedata", "2") != "2" or "hessianfile" in analysis.settings
+    return named or any(path.name == "in.BV" for path in analysis.inputs)
+
+
+def _exact_likelihood(model: Model) -> Iterator[str]:
+    continuous = sum(isinstance(locus.data, Characters) for locus in model.loci)
+    if continuous < len(model.loci):
+        substitution, loci = model.substitution, count(len(model.loci) - continuous, "sequence partition")
+        described = _described(substitution) if substitution else "[the substitution model]"
+        yield f"The likelihood of {loci} was calculated exactly (Felsenstein 1981), under {described}."
+        priors = {"kappa": substitution.kappa_prior, "alpha": substitution.alpha_prior} if substitution else {}
+        if stated := [f"{_gamma(prior)} on {name}" for name, prior in priors.items() if prior]:
+            yield f"The substitution model had the prior{'s' * (len(stated) > 1)} {' and '.join(stated)}."
+    if continuous:
+        yield (
+            f"Continuous characters, in {count(continuous, 'partition')}, evolved by Brownian motion "
+            "(Álvarez-Carretero et al. 2019)."
+        )
 
 
 def _described(substitution: Substitution) -> str:
@@ -127,8 +151,9 @@ def _times(analysis: Analysis) -> Iterator[str]:
     process = model.birth_death
     rates = f"birth rate {process.birth:g}, death rate {process.death:g}, sampling fraction {process.sampling:g}"
     if model.tip_ages is not None:
+        yield from ["The tips were dated."] * has_dates(scale)
         yield (
-            "The tips were dated, and node ages had the prior of a birth-death process with serial sampling "
+            "Node ages had the prior of a birth-death process with serial sampling "
             f"(Stadler & Yang 2013): {rates}, sampling rate {process.serial_sampling:g}."
         )
     elif model.braces is not None:

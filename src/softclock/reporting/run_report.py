@@ -194,7 +194,7 @@ def _infinite_sites(page: Page, result: Result) -> None:
             )
             ax.label_outer()
     text = f"An interval's width is about {fit.slope:.0%} of its node's age."
-    if model.tip_ages is not None:
+    if has_dates(scale):
         text += " Dated tips measure the rate, so here the points need not approach a line as sequences grow."
     elif model.likelihood != Likelihood.NONE:
         more = "longer sequences" if model.clock == Clock.STRICT else "more loci and longer sequences"

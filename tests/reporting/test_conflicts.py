@@ -1,0 +1,73 @@
+"""The scenarios of dos Reis & Yang (2013, section 3): three species, true ages 2 and 1, infinitely many sites."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from reporting import made_up
+
+from softclock.draws import Draws
+from softclock.io.newick import parse_newick
+from softclock.model.calibrations import Calibration
+from softclock.model.specification import Likelihood
+from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, TRUNCATED, review_calibrations
+from softclock.reporting.width_fit import fit_widths
+
+
+def uniform(lower, upper):
+    return Calibration.of("B", lower, upper, 1e-300, 1e-300)
+
+
+def gamma(shape, rate):
+    return Calibration.of("G", shape, rate)
+
+
+def flags(root, inner, likelihood=Likelihood.EXACT):
+    rng = np.random.default_rng(1)
+    ages = np.linspace(0.5, 4, 100_000)
+    density = np.exp(-2 / ages + root.log_density(ages) + inner.log_density(ages / 2))
+    posterior = rng.choice(ages, 4000, p=density / density.sum())[:, None] * [1, 0.5]
+    prior = np.column_stack([calibration.quantile(rng.random(8000)) for calibration in (root, inner)])
+    prior, posterior = (Draws(("t_n4", "t_n5"), x[x[:, 0] > x[:, 1]][None]) for x in (prior, posterior))
+    base = made_up.analysis()
+    model = replace(
+        base.model, tree=parse_newick("((a,b),c);").tree, calibrations={3: root, 4: inner}, likelihood=likelihood
+    )
+    reviews = review_calibrations(replace(base, model=model), posterior if likelihood else prior, prior)
+    return [set(review.flags) for review in reviews]
+
+
+@pytest.mark.parametrize("pair", [(uniform(1.8, 2.2), uniform(0.9, 1.1)), (gamma(200, 100), gamma(200, 200))])
+def test_good_calibrations_pass(pair):
+    assert flags(*pair) == [set(), set()]
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (uniform(1.6, 2.0), uniform(0.9, 1.1)),
+        (uniform(1.99, 2.41), uniform(0.81, 1.01)),
+        (gamma(230, 100), gamma(170, 200)),
+    ],
+)
+def test_the_papers_conflicts_are_flagged(pair):
+    assert all(CONFLICT in found for found in flags(*pair))
+
+
+def test_a_bound_that_the_data_overrule():
+    root, inner = flags(gamma(20000, 10000), Calibration.of("B", 0.2, 0.9))
+    assert CONTRADICTED in inner
+    assert CONTRADICTED not in root
+
+
+@pytest.mark.parametrize("likelihood", [Likelihood.EXACT, Likelihood.NONE])
+def test_a_calibration_that_its_ancestor_cuts_off(likelihood):
+    assert flags(uniform(1.8, 2.2), uniform(0.5, 4), likelihood) == [set(), {TRUNCATED}]
+
+
+def test_the_slope_is_the_papers():
+    """Its table 5, third positions, and the slope that least squares through the origin gives."""
+    means, widths = np.array([62.5, 32.8, 17.6, 7.99, 6.03]), np.array([8.21, 4.30, 2.29, 1.05, 0.79])
+    fit = fit_widths(means, widths)
+    assert fit.slope == pytest.approx(np.linalg.lstsq(means[:, None], widths)[0][0])
+    assert fit.r_squared > 0.9999
