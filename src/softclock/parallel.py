@@ -1,6 +1,7 @@
 """The one executor for chains, loci, comparisons, stepping stones, replicates and cross-validation."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar
@@ -8,6 +9,7 @@ from typing import Any, Self, TypeVar
 from softclock.errors import InputError
 
 Output = TypeVar("Output")
+_worker = threading.local()
 
 
 def available_cores() -> int:
@@ -23,11 +25,14 @@ class Executor:
     def __init__(self, threads: int | None = None, scheduler: str | None = None) -> None:
         self.threads = threads or available_cores()
         self._client = _connect(scheduler) if scheduler else None
-        self._pool = ThreadPoolExecutor(self.threads)
+        self._closing = threading.Event()
+        self._pool = ThreadPoolExecutor(self.threads, initializer=setattr, initargs=(_worker, "closing", self._closing))
         self._shared: dict[int, tuple[object, object]] = {}
 
     def map(self, task: Callable[..., Output], items: Iterable[Any], *common: Any) -> Iterator[Output]:
         """`task(*common, item)` for each item, in order. `common` travels to a cluster once."""
+        if hasattr(_worker, "closing") and _worker.closing.is_set():
+            raise KeyboardInterrupt  # a long task with an executor of its own must not hold up Ctrl-C
         if self._client:
             handles = [self._share(value) for value in common]
             futures = [self._client.submit(task, *handles, item, pure=False) for item in items]
@@ -48,6 +53,7 @@ class Executor:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._closing.set()
         self._pool.shutdown(cancel_futures=True)
         if self._client:
             self._client.close()

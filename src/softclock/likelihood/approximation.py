@@ -38,6 +38,11 @@ class Quadratic:
         return cls.expansion(fit, np.full(size, int(transform)), constant, np.zeros(size))
 
     @classmethod
+    def flat(cls, centre: Floats) -> "Quadratic":
+        zeros = np.zeros(len(centre))
+        return cls(centre, np.full(len(centre), NONE), zeros, zeros, np.zeros((len(centre),) * 2, np.float32), zeros)
+
+    @classmethod
     def expansion(cls, fit: BranchFit, transform: Ints, constant: Floats, log_weight: Floats) -> "Quadratic":
         """The one that has the fit's gradient and Hessian at the fit's lengths."""
         first, second = inverse_derivatives(fit.lengths, transform, constant)

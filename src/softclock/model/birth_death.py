@@ -6,7 +6,8 @@ u(t) = (exp(growth t) - 1) / growth. Everything is in logs, so that any time uni
 
 import math
 
-from softclock.jit import inline_kernel
+from softclock.arrays import Floats
+from softclock.jit import inline_kernel, kernel
 from softclock.model.specification import BirthDeath
 
 
@@ -37,3 +38,12 @@ def log_kernel(growth: float, crowding: float, age: float) -> float:
 def log_kernel_mass(growth: float, width: float, log_kernel_below: float, log_kernel_above: float) -> float:
     """The integral of the kernel between two ages, from its values there; no nearly equal numbers are subtracted."""
     return (abs(growth) * width + log_kernel_below + log_kernel_above) / 2 + math.log(_saturating(abs(growth), width))
+
+
+@kernel
+def log_kernel_masses(growth: float, crowding: float, ages: Floats) -> Floats:
+    """From the present to each age."""
+    masses = ages.copy()
+    for index in range(ages.size):
+        masses[index] = log_kernel_mass(growth, ages[index], 0.0, log_kernel(growth, crowding, ages[index]))
+    return masses

@@ -1,0 +1,215 @@
+"""Several chains, taken round by round through tuning, burn-in and sampling."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from softclock.analysis import ChainSettings
+from softclock.arrays import Floats
+from softclock.diagnostics import Diagnostics
+from softclock.draws import Draws
+from softclock.likelihood.incremental import pack
+from softclock.model.fossil_errors import Normaliser
+from softclock.model.specification import Likelihood, Model
+from softclock.parallel import Executor
+from softclock.sampling import stopping
+from softclock.sampling.cost import likelihood_seconds
+from softclock.sampling.fossil_moves import fallible_nodes
+from softclock.sampling.iterations import Round
+from softclock.sampling.progress import Progress, Stage
+from softclock.sampling.sampler import Chain, Outcome, Sampler, Task, advance
+from softclock.sampling.start import start
+from softclock.sampling.surrogate import cut_blocks, first_difficulties, revise_difficulties
+from softclock.sampling.target import Target
+from softclock.sampling.tuning import Quadratics, fit_regression, window_centre
+
+FIRST_WINDOWS, MOST_WINDOWS, SETTLING = (30, 50, 80), 10, 40  # later windows double
+EXPANDED_AFTER = 1  # until this window ends, the exact likelihood's stand-in is sampled without correction
+SETTLED_SHARE = 0.5  # of any column's variance that may lie between batches when tuning ends
+WINDOW_DRAWS = 200
+ROUND_SECONDS, BLOCK_ROUND = 0.25, 10
+
+
+class Chains:
+    """Call `advance` until `finished`. After any round, `progress` is enough to go on from."""
+
+    def __init__(
+        self, model: Model, settings: ChainSettings, executor: Executor, progress: Progress | None = None
+    ) -> None:
+        self.target, self.settings, self.executor = Target(model), settings, executor
+        self.exact = model.likelihood == Likelihood.EXACT
+        self.exact_data = pack(model.loci, model.substitution) if self.exact else None
+        self.normaliser = Normaliser.of(model) if model.fossil_error else None
+        self.tuned_columns = self.target.columns()
+        self.columns = self.target.columns(settings.branch_rates)
+        self.judged = np.flatnonzero([name in self.tuned_columns for name in self.columns])
+        self.quadratics = Quadratics.of(self.target, progress.expansion if progress else None, executor)
+        self.progress = progress or self._start()
+        self.sampler = self._sampler(self.progress, self.quadratics)
+        self.diagnostics: Diagnostics | None = None
+        self.worst_ess = math.nan
+        if self.progress.stage == Stage.SAMPLING:
+            self._adopt(self.progress)
+
+    def _start(self) -> Progress:
+        chains = []
+        for seed in np.random.SeedSequence(self.settings.seed).spawn(self.settings.chains):
+            rng = np.random.Generator(np.random.PCG64(seed))
+            chains.append(Chain(start(self.target, self.quadratics.loci, rng), dict(rng.bit_generator.state)))
+        return Progress(self.settings.seed, tuple(chains), chains[0].position, end=FIRST_WINDOWS[0])
+
+    def _sampler(self, progress: Progress, quadratics: Quadratics) -> Sampler:
+        return Sampler.tuned(self.target, quadratics.loci, quadratics.ridges, progress.centre, progress.regression)
+
+    @property
+    def finished(self) -> bool:
+        if self.progress.stage != Stage.SAMPLING:
+            return False
+        if self.settings.ess:
+            return self.diagnostics is not None or self.gave_up
+        return self.progress.iterations >= self.counted_iterations
+
+    @property
+    def counted_iterations(self) -> int:
+        """Of each chain, after burn-in, that the control file asks for."""
+        return self.settings.sampfreq * -(-self.settings.nsample // self.settings.chains)
+
+    @property
+    def gave_up(self) -> bool:
+        ess, n_chains = self.settings.ess, self.settings.chains
+        return bool(
+            ess and self.diagnostics is None and self.progress.iterations >= stopping.iteration_limit(ess, n_chains)
+        )
+
+    def advance(self) -> None:
+        progress, sampling = self.progress, self.progress.stage == Stage.SAMPLING
+        end = self.counted_iterations if sampling and not self.settings.ess else progress.end
+        gain = 0.0 if sampling else 0.1 if progress.window else 0.4
+        corrected = self.exact and progress.window > EXPANDED_AFTER
+        blocks = cut_blocks(self.sampler.moves, self._difficulties) if corrected else None
+        seconds = self.sampler.sweep_seconds * self.sampler.passes
+        seconds += 4 * likelihood_seconds(self.target.model) if corrected else 0
+        length = min(end - progress.iterations, math.ceil(ROUND_SECONDS / seconds))
+        if corrected and not sampling:
+            length = min(length, max(BLOCK_ROUND, end // BLOCK_ROUND))
+        plan = Round(progress.iterations, length, progress.thinning, gain)
+        outcomes = self._run(plan, blocks, self.columns if sampling else self.tuned_columns)
+        self._adopt(self._merged(plan, outcomes))
+
+    @property
+    def _difficulties(self) -> Floats:
+        known = self.progress.difficulties
+        return first_difficulties(self.sampler.moves) if known is None else known
+
+    def _run(self, plan: Round, blocks: np.ndarray | None, columns: dict[str, int]) -> list[Outcome]:
+        steps = self.sampler.moves["step"] if self.progress.steps is None else self.progress.steps
+        tasks = [Task(chain, plan, steps, blocks, columns) for chain in self.progress.chains]
+        return list(self.executor.map(advance, tasks, self.sampler, self.exact_data, self.normaliser))
+
+    def _merged(self, plan: Round, outcomes: list[Outcome]) -> Progress:
+        old = self.progress
+        progress = replace(
+            old,
+            chains=tuple(outcome.chain for outcome in outcomes),
+            iterations=old.iterations + plan.length,
+            draws=(*old.draws, np.stack([outcome.draws for outcome in outcomes])),
+        )
+        if old.stage == Stage.SAMPLING:
+            times_wrong = sum(
+                (outcome.times_wrong for outcome in outcomes), 0 if old.times_wrong is None else old.times_wrong
+            )
+            return replace(progress, times_wrong=times_wrong, n_recorded=old.n_recorded + plan.n_draws * len(outcomes))
+        sums = np.mean([outcome.log_length_sums for outcome in outcomes], axis=0)
+        progress = replace(
+            progress,
+            steps=np.exp(np.mean(np.log([outcome.steps for outcome in outcomes]), axis=0)),
+            log_length_sums=sums if old.log_length_sums is None else sums + old.log_length_sums,
+        )
+        if outcomes[0].blocks is None:
+            return progress
+        blocks = outcomes[0].blocks.copy()
+        for count in ("tried", "accepted"):
+            blocks[count] = sum(outcome.blocks[count] for outcome in outcomes if outcome.blocks is not None)
+        return replace(progress, difficulties=revise_difficulties(self._difficulties, self.sampler.moves, blocks))
+
+    def _adopt(self, progress: Progress) -> None:
+        """End the window or stage if it is due. Nothing is assigned until all is ready: Ctrl-C may come any time."""
+        if progress.iterations < progress.end:
+            self.progress = progress
+        elif progress.stage == Stage.TUNING:
+            retuned = self._retuned(progress)
+            expanded = retuned.expansion is not progress.expansion
+            quadratics = Quadratics.of(self.target, retuned.expansion, self.executor) if expanded else self.quadratics
+            self.quadratics, self.sampler, self.progress = quadratics, self._sampler(retuned, quadratics), retuned
+        elif progress.stage == Stage.SETTLING:
+            self.progress = self._first_sampling(progress)
+        elif self.settings.ess:
+            self.progress, self.worst_ess, self.diagnostics = stopping.review(progress, self.judged, self.settings.ess)
+        else:
+            self.progress = progress
+
+    def _retuned(self, progress: Progress) -> Progress:
+        assert progress.log_length_sums is not None
+        values, window, burnin = progress.values, progress.window + 1, progress.burnin + progress.iterations
+        log_lengths = progress.log_length_sums / progress.iterations
+        centre = window_centre(self.target, self.tuned_columns, values, log_lengths)
+        share = float(stopping.batch_shares(values).max())
+        length = FIRST_WINDOWS[window] if window < len(FIRST_WINDOWS) else 2 * progress.iterations
+        out_of_time = window >= MOST_WINDOWS or (not self.settings.ess and burnin + length > self.settings.burnin)
+        done = window >= len(FIRST_WINDOWS) and (share < SETTLED_SHARE or out_of_time)
+        if done:
+            length = max(SETTLING, 0 if self.settings.ess else self.settings.burnin - burnin)
+        expand = self.exact and progress.window in (EXPANDED_AFTER, EXPANDED_AFTER + 2)
+        return replace(
+            progress,
+            centre=centre,
+            expansion=centre if expand else progress.expansion,
+            regression=fit_regression(self.target, values[:, values.shape[1] // 4 :]),
+            stage=Stage.SETTLING if done else Stage.TUNING,
+            window=window,
+            burnin=burnin,
+            iterations=0,
+            end=length,
+            thinning=-(-length // WINDOW_DRAWS),
+            autocorrelation_time=share * progress.iterations / stopping.N_BATCHES,
+            draws=(),
+            log_length_sums=None,
+        )
+
+    def _first_sampling(self, progress: Progress) -> Progress:
+        ess = self.settings.ess
+        thinning = max(int(progress.autocorrelation_time / 5), 1) if ess else self.settings.sampfreq
+        return replace(
+            progress,
+            stage=Stage.SAMPLING,
+            burnin=progress.burnin + progress.iterations,
+            iterations=0,
+            end=thinning * stopping.fewest_draws(ess, self.settings.chains) if ess else 0,
+            thinning=thinning,
+            draws=(),
+            log_length_sums=None,
+        )
+
+    @property
+    def draws(self) -> Draws:
+        """What there is so far, once sampling has begun."""
+        progress = self.progress
+        discarded = (progress.iterations // progress.thinning - progress.n_draws) * progress.thinning
+        return Draws(tuple(self.columns), progress.values, progress.thinning, progress.burnin + discarded)
+
+    @property
+    def fossil_errors(self) -> dict[int, float] | None:
+        """Each calibration's posterior probability of being wrong."""
+        model, progress = self.target.model, self.progress
+        if not model.fossil_error or progress.times_wrong is None:
+            return None
+        shares = progress.times_wrong / progress.n_recorded
+        return {node: float(shares[node - model.tree.root]) for node in fallible_nodes(model)}
+
+    def further_draws(self, n_each: int, thinning: int) -> Draws:
+        """With branch rates, from where the chains stand; the run itself does not move."""
+        blocks = cut_blocks(self.sampler.moves, self._difficulties) if self.exact else None
+        columns = self.target.columns(branch_rates=True)
+        outcomes = self._run(Round(0, n_each * thinning, thinning, 0.0), blocks, columns)
+        return Draws(tuple(columns), np.stack([outcome.draws for outcome in outcomes]), thinning)

@@ -1,0 +1,133 @@
+"""Propose, score, and accept or reject: a sweep of moves against the quadratic likelihood."""
+
+import math
+
+import numpy as np
+
+from softclock.jit import bare_kernel, inline_kernel
+from softclock.sampling.moves import (
+    LENGTH,
+    RATE,
+    SLIDE,
+    SPREAD,
+    STRETCH,
+    follow,
+    scale_branch,
+    scale_parameter,
+    settle,
+    slide_age,
+    spread,
+    stretch_ages,
+)
+from softclock.sampling.quadratic import close_branches, update_quadratic
+from softclock.sampling.rate_prior import (
+    close_locus,
+    close_over_loci,
+    close_rates,
+    scale_mu,
+    scale_sigma2,
+    update_over_loci,
+    update_rates,
+)
+from softclock.sampling.state import MU, SIGMA2, Record, Records, State
+from softclock.sampling.time_prior import close_ages, update_ages
+
+TARGET_ACCEPTANCE = 0.36
+LARGEST_STEP = 8.0
+SHORT_STEPS = 0.1
+
+
+@inline_kernel
+def bactrian(rng: np.random.Generator) -> float:
+    """A two-humped step (Yang & Rodriguez 2013), and now and then a short one, for where the posterior narrows."""
+    draw = 2 * rng.random() - 1
+    size = abs(draw)
+    size = 0.5 * (size / SHORT_STEPS) ** 3 if size < SHORT_STEPS else 0.4 + size
+    return math.copysign(size, draw)
+
+
+@inline_kernel
+def accepts(log_ratio: float, rng: np.random.Generator) -> bool:
+    return log_ratio < math.inf and (log_ratio >= 0 or rng.random() < math.exp(log_ratio))
+
+
+@inline_kernel
+def adapt(move: Record, accepted: bool, gain: float) -> None:
+    move.step = min(move.step * (1 + gain * (accepted - TARGET_ACCEPTANCE)), LARGEST_STEP)
+
+
+@inline_kernel
+def _propose(state: State, move: Record, entries: Records, step: float) -> tuple[float, float, float]:
+    """The log Jacobian, and the changes in log prior and quadratic."""
+    whole, kind = state.whole[0], move.kind
+    log_jacobian = prior = quadratic = 0.0
+    if kind in (SLIDE, STRETCH):
+        log_jacobian = (
+            slide_age(state, move, entries, step) if kind == SLIDE else stretch_ages(state, move, entries, step)
+        )
+        prior = update_ages(state)
+        if not prior > -math.inf:
+            return 0.0, -math.inf, 0.0
+
+    for locus in range(move.first_locus, move.end_locus):
+        first_piece, first_branch = whole.n_pieces, whole.n_branches
+        if kind == LENGTH:
+            scale_branch(state, move.branch, state.loci[locus].sigma2, step)
+        else:
+            if move.branch >= 0:
+                prior += scale_parameter(state, move.branch, step)
+            if move.mu_weight != 0:
+                scale_mu(state, locus, move.mu_weight * step)
+            if move.sigma2_weight != 0:
+                scale_sigma2(state, locus, move.sigma2_weight * step)
+            if kind == SPREAD:
+                log_jacobian += spread(state, move, entries, locus)
+            else:
+                follow(state, move, entries, locus, step * math.sqrt(state.loci[locus].sigma2) if kind == RATE else 0.0)
+            settle(state, first_branch)
+        prior += update_rates(state, locus, first_piece)
+        quadratic += update_quadratic(state, locus, first_branch)
+
+    for row, weight in ((MU, move.mu_weight), (SIGMA2, move.sigma2_weight)):
+        if weight != 0:
+            state.over_loci[row].log_bar += move.bars * weight * step
+            prior += update_over_loci(state.over_loci[row], state.loci.size)
+    return log_jacobian, prior, quadratic
+
+
+@inline_kernel
+def close(state: State, first_locus: int, end_locus: int, accepted: bool) -> None:
+    """Keep or undo everything that was touched."""
+    if state.whole[0].n_nodes:
+        close_ages(state, accepted)
+    close_rates(state, accepted)
+    close_branches(state, accepted)
+    for locus in range(first_locus, end_locus):
+        close_locus(state.loci[locus], accepted)
+    close_over_loci(state.over_loci[MU], accepted)
+    close_over_loci(state.over_loci[SIGMA2], accepted)
+
+
+@bare_kernel
+def sweep(
+    state: State,
+    moves: Records,
+    entries: Records,
+    order: range,
+    number: int,
+    power: float,
+    gain: float,
+    rng: np.random.Generator,
+) -> None:
+    """Try the moves in `order` that are due in sweep `number` (all if that is -1). `gain` adapts their steps."""
+    for index in order:
+        move = moves[index]
+        if move.period == 0 or (number >= 0 and (number + index) & (move.period - 1)):
+            continue
+        log_jacobian, prior, quadratic = _propose(state, move, entries, move.step * bactrian(rng))
+        accepted = accepts(log_jacobian + prior + power * quadratic, rng)
+        close(state, move.first_locus, move.end_locus, accepted)
+        if accepted:
+            state.whole[0].log_prior += prior
+        if gain > 0:
+            adapt(move, accepted, gain * min(move.period, 2))

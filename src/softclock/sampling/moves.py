@@ -1,0 +1,192 @@
+"""Proposals. Each changes the state in place by a symmetric `step` and returns its log Jacobian, if it has one.
+
+The chain's coordinates are ages and the logarithms of everything else. When ages or mu move, a well-measured branch
+keeps its length and a poorly measured one keeps its rate: its log length takes the share `give` of the change. As
+`give` is the same for a move and its reverse, that is a shear, with Jacobian 1.
+"""
+
+import math
+
+from softclock.jit import inline_kernel
+from softclock.model.locus_prior import gamma_log_density
+from softclock.sampling.rate_prior import CORRELATED
+from softclock.sampling.state import Record, Records, State, duration, record, touch_branch, touch_node, touch_piece
+
+# SLIDE: one age, between its children and its parent. STRETCH: many ages, each by its own weight.
+# LENGTH: one branch of a locus tree. RATE: one piece, which its descendants follow under the correlated clock.
+# SCALE: only what the move's weights name. SPREAD: sigma2, with the rates that the data leave free.
+SLIDE, STRETCH, LENGTH, RATE, SCALE, SPREAD = range(6)
+MOVE = record(
+    reals="step mu_weight sigma2_weight",
+    # start, stop: its entries. branch: for LENGTH, or a substitution parameter; else -1.
+    # It runs when the sweep's number plus its own index is a multiple of `period`, a power of 2; never if that is 0.
+    integers="kind first_locus end_locus start stop branch period",
+    flags="bars loose",  # bars: mu_bar and sigma2_bar go along. loose: every branch keeps its rate
+)
+# A node that a move concerns, parents first. Nodes that share an age have one `leader`, for the Jacobian.
+ENTRY = record(reals="weight", integers="node clade_size", flags="leader")
+NO_CHANGE = 1e-13
+
+
+@inline_kernel
+def slide_age(state: State, move: Record, entries: Records, step: float) -> float:
+    """On the logit scale between the oldest child and the youngest parent; the root, on the log of its height."""
+    nodes = state.nodes
+    low, high, age = 0.0, math.inf, 0.0
+    for position in range(move.start, move.stop):
+        node = touch_node(state, entries[position].node)
+        if entries[position].weight != 0:
+            age, low = node.age, max(low, nodes[node.left].age, nodes[node.right].age)
+            if node.parent >= 0:
+                high = min(high, nodes[node.parent].age)
+    factor, share = math.exp(step), (age - low) / (high - low)
+    denominator = 1 + share * (factor - 1)
+    for position in range(move.start, move.stop):
+        if entries[position].weight != 0:
+            nodes[entries[position].node].age = low + (age - low) * factor / denominator
+    return step - 2 * math.log(denominator)
+
+
+@inline_kernel
+def stretch_ages(state: State, move: Record, entries: Records, step: float) -> float:
+    """Scale each node's height above its oldest tip."""
+    log_jacobian, weight, factor = 0.0, 0.0, 1.0
+    for position in range(move.start, move.stop):
+        entry = entries[position]
+        node = touch_node(state, entry.node)
+        if entry.weight != 0:
+            if entry.weight != weight:
+                weight, factor = entry.weight, math.exp(entry.weight * step)
+            node.age = node.floor + (node.age - node.floor) * factor
+            log_jacobian += entry.leader * weight * step
+    return log_jacobian
+
+
+@inline_kernel
+def scale_branch(state: State, index: int, sigma2: float, step: float) -> None:
+    branch = touch_branch(state, index)
+    piece = state.pieces[branch.piece]
+    step /= math.sqrt(1 / (sigma2 * state.nodes[piece.node].span) + piece.precision)
+    branch.log_length += step
+    _shift_pieces(state, branch, step)
+
+
+@inline_kernel
+def scale_parameter(state: State, index: int, step: float) -> float:
+    """Returns the change in its prior."""
+    parameter = touch_branch(state, index)
+    parameter.log_length += step
+    before = gamma_log_density(parameter.shape, parameter.rate, parameter.old_log_length)
+    return gamma_log_density(parameter.shape, parameter.rate, parameter.log_length) - before
+
+
+@inline_kernel
+def follow(state: State, move: Record, entries: Records, locus: int, push: float) -> None:
+    """Carry the changes in durations, in mu and in ancestors' rates into the rates. The first entry gets `push`."""
+    whole, nodes, pieces = state.whole[0], state.nodes, state.pieces
+    base, correlated = locus * nodes.size, whole.clock == CORRELATED
+    sigma2 = 0.0 if move.loose else _midway_sigma2(state.loci[locus])
+    position = move.start
+    while position < move.stop:
+        entry = entries[position]
+        node, piece = nodes[entry.node], touch_piece(state, base + entry.node)
+        position += 1
+        if entry.node == whole.root:
+            continue
+        anchor = pieces[base + (node.parent if correlated else whole.root)]
+        drift, push = anchor.log_rate - anchor.old_log_rate + push, 0.0
+        stretch = node.log_duration - node.old_log_duration + drift
+        if piece.branch >= 0 and abs(stretch) > NO_CHANGE:
+            if piece.sibling == base + entry.node:
+                give = _give(state, piece, sigma2)
+                drift -= (1 - give) * stretch
+                if give > 0:
+                    touch_branch(state, piece.branch).log_length += give * stretch
+            else:
+                _unsettle(state, piece.branch, _give(state, pieces[state.branches[piece.branch].piece], sigma2))
+        piece.log_rate += drift
+        if move.kind == RATE and drift == 0:
+            position += entry.clade_size - 1
+
+
+@inline_kernel
+def spread(state: State, move: Record, entries: Records, locus: int) -> float:
+    """After a change in sigma2, keep each log rate at the same quantile of its approximate conditional posterior."""
+    whole, nodes, pieces, variance = state.whole[0], state.nodes, state.pieces, state.loci[locus]
+    base, correlated = locus * nodes.size, whole.clock == CORRELATED
+    sigma2, log_jacobian = _midway_sigma2(variance), 0.0
+    for position in range(move.start, move.stop):
+        index = entries[position].node
+        node, piece = nodes[index], touch_piece(state, base + index)
+        if index == whole.root or _give(state, piece, sigma2) == 0:
+            continue
+        anchor = pieces[base + (node.parent if correlated else whole.root)]
+        span = (duration(nodes, index) + duration(nodes, node.parent)) / 2 if correlated else 1.0
+        old_mean, old_variance = _conditional(piece, node, anchor.old_log_rate, variance.old_sigma2 * span)
+        new_mean, new_variance = _conditional(piece, node, anchor.log_rate, variance.sigma2 * span)
+        widening = math.sqrt(new_variance / old_variance)
+        piece.log_rate = new_mean + widening * (piece.log_rate - old_mean)
+        log_jacobian += math.log(widening)
+        if piece.sibling != base + index:
+            _unsettle(state, piece.branch, 1.0)
+        elif piece.branch >= 0:
+            touch_branch(state, piece.branch).log_length += piece.log_rate - piece.old_log_rate
+    return log_jacobian
+
+
+@inline_kernel
+def _conditional(piece: Record, node: Record, anchor: float, prior_variance: float) -> tuple[float, float]:
+    variance = prior_variance / (1 + prior_variance * piece.precision)
+    pull = anchor / prior_variance - 0.5 + piece.precision * (piece.estimate - node.log_duration)
+    return pull * variance, variance
+
+
+@inline_kernel
+def _midway_sigma2(locus: Record) -> float:
+    return locus.sigma2 if locus.sigma2 == locus.old_sigma2 else math.sqrt(locus.sigma2 * locus.old_sigma2)
+
+
+@inline_kernel
+def _give(state: State, piece: Record, sigma2: float) -> float:
+    """A small share is not worth an evaluation of the likelihood, and counts as 0."""
+    stiffness = 1 + sigma2 * state.nodes[piece.node].span * piece.precision
+    return 1 / stiffness if stiffness * state.whole[0].least_give < 1 else 0.0
+
+
+@inline_kernel
+def _unsettle(state: State, index: int, give: float) -> None:
+    branch = touch_branch(state, index)
+    branch.unsettled, branch.give = True, give
+
+
+@inline_kernel
+def settle(state: State, first_touched: int) -> None:
+    """Scale the pieces of each compound branch together, so that its length takes only its share of their change."""
+    for position in range(first_touched, state.whole[0].n_branches):
+        branch = state.branches[state.touched_branches[position]]
+        if branch.unsettled:
+            stretch = summed_log_length(state, branch) - branch.log_length
+            branch.log_length += branch.give * stretch
+            _shift_pieces(state, branch, (branch.give - 1) * stretch)
+
+
+@inline_kernel
+def summed_log_length(state: State, branch: Record) -> float:
+    total, index = 0.0, branch.piece
+    while True:
+        piece = state.pieces[index]
+        total += math.exp(piece.log_rate + state.nodes[piece.node].log_duration)
+        index = piece.sibling
+        if index == branch.piece:
+            return math.log(total)
+
+
+@inline_kernel
+def _shift_pieces(state: State, branch: Record, step: float) -> None:
+    index = branch.piece
+    while True:
+        piece = touch_piece(state, index)
+        piece.log_rate += step
+        index = piece.sibling
+        if index == branch.piece:
+            return
