@@ -68,7 +68,7 @@ def write_summaries(result: Result, destination: Destination, report: bool = Tru
 
 
 def _write_report(result: Result, destination: Destination) -> None:
-    from softclock.reporting.conflicts import TRUNCATED, review_calibrations, review_table
+    from softclock.reporting.conflicts import review_calibrations, review_table
     from softclock.reporting.run_report import build_report
 
     reviews = review_calibrations(result.analysis, result.draws, result.prior)
@@ -76,7 +76,7 @@ def _write_report(result: Result, destination: Destination) -> None:
     _retire_report(destination)
     destination.write("calibrations.tsv", format_tsv(*review_table(reviews, result.analysis)))
     log.info("The report is %s", page.write(destination))
-    if doubtful := [age_column(review.node) for review in reviews if review.flags.keys() - {TRUNCATED}]:
+    if doubtful := [age_column(review.node) for review in reviews if review.doubtful]:
         log.warning("Calibrations at odds with the data or each other: %s. The report says how.", ", ".join(doubtful))
 
 

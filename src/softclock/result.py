@@ -24,8 +24,11 @@ _SCREEN_ROWS = 40
 
 
 def table_of(columns: dict[str, ArrayLike]) -> Table:
-    records = np.rec.fromarrays(list(columns.values()), names=list(columns))
-    return np.asarray(records).view(records.dtype.descr)
+    arrays = {name: np.asarray(values) for name, values in columns.items()}
+    table = np.empty(len(next(iter(arrays.values()))), [(name, array.dtype) for name, array in arrays.items()])
+    for name, array in arrays.items():
+        table[name] = array
+    return table
 
 
 def summarise(values: Floats) -> dict[str, Floats]:

@@ -10,7 +10,7 @@ from softclock.draws import Draws
 from softclock.io.newick import parse_newick
 from softclock.model.calibrations import Calibration
 from softclock.model.specification import Likelihood
-from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, TRUNCATED, review_calibrations
+from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, STRAINED, TRUNCATED, review_calibrations
 from softclock.reporting.width_fit import fit_widths
 
 
@@ -54,10 +54,15 @@ def test_the_papers_conflicts_are_flagged(pair):
     assert all(CONFLICT in found for found in flags(*pair))
 
 
-def test_a_bound_that_the_data_overrule():
-    root, inner = flags(gamma(20000, 10000), Calibration.of("B", 0.2, 0.9))
+@pytest.mark.parametrize("bounds", [Calibration.of("B", 0.2, 0.9), uniform(0.2, 0.99)])
+def test_a_bound_that_the_data_overrule_or_would(bounds):
+    root, inner = flags(gamma(20000, 10000), bounds)
     assert CONTRADICTED in inner
     assert CONTRADICTED not in root
+
+
+def test_a_bound_that_the_data_only_press_against():
+    assert flags(gamma(100, 50), Calibration.of("B", 0.5, 0.9))[1] & {STRAINED, CONTRADICTED} == {STRAINED}
 
 
 @pytest.mark.parametrize("likelihood", [Likelihood.EXACT, Likelihood.NONE])

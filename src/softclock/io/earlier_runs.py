@@ -12,13 +12,14 @@ from softclock.io.control import Control
 from softclock.io.files import InputFiles
 from softclock.io.findings import Findings, listing
 from softclock.io.load import load_with
+from softclock.io.newick import format_newick
 from softclock.io.notation import rescaled
 from softclock.io.samples import summarise_sample
 from softclock.io.species_tree import read_species_tree
 from softclock.model.specification import LocusPrior, Model
 from softclock.result import Result
 
-_TREE_SUFFIXES = (".tre", ".tree", ".trees", ".nwk", ".newick", ".treefile")
+_TREE_FILE = re.compile(r"(?!FigTree)(.*\.(tre|trees?|nwk|newick|treefile)|.*tree.*\.txt)", re.IGNORECASE)
 _ENDS_IN_YEAR = re.compile(r"(?<!\d)(19|20)\d\d([-./]\d+)*\D*$")
 
 
@@ -90,13 +91,21 @@ def _control_beside(sample: Path) -> Path | None:
 
 
 def _tree_beside(sample: Path) -> Path:
-    trees = [path for path in sorted(sample.parent.iterdir()) if path.suffix.lower() in _TREE_SUFFIXES]
-    given = [path for path in trees if not path.name.startswith("FigTree")]
+    """FigTree.tre is surely the run's tree, but the user's own copy of it has the calibrations."""
+    given = [path for path in sorted(sample.parent.iterdir()) if path.is_file() and _TREE_FILE.fullmatch(path.name)]
+    if (figtree := sample.with_name("FigTree.tre")).is_file():
+        given = [path for path in given if _shape(path) == _shape(figtree)]
+        return given[0] if len(given) == 1 else figtree
     if len(given) == 1:
         return given[0]
-    if (figtree := sample.with_name("FigTree.tre")) in trees:
-        return figtree
     raise InputError(f"{sample}: which tree is this a sample of? Name its control file with --control, or use --tree")
+
+
+def _shape(path: Path) -> str | None:
+    try:
+        return format_newick(read_species_tree(path, Findings(), labels=False).tree)
+    except InputError:
+        return None
 
 
 def _from_control(path: Path, overrides: dict[str, object]) -> Analysis:

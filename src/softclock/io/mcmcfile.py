@@ -14,6 +14,7 @@ from softclock.io.text import excerpt, read_text
 log = logging.getLogger("softclock")
 
 _NUMBERS_AT_A_TIME = 200_000
+_AS_TABS = str.maketrans(',;"', "\t" * 3)  # as R and spreadsheets save a sample
 
 
 def write_mcmcfile(path: Path, draws: Draws) -> None:
@@ -31,11 +32,11 @@ def write_mcmcfile(path: Path, draws: Draws) -> None:
 
 def read_mcmcfile(path: Path) -> list[Draws]:
     """A chain for each stretch of rising `Gen`, since users join their runs' files end to end."""
-    text = read_text(path).replace('"', "").replace(",", "\t")
+    text = read_text(path).translate(_AS_TABS)
     numbered = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip(" \t\r\0")]
     start = next((index for index, (_, line) in enumerate(numbered[:20]) if "t_n" in line), None)
     header = [] if start is None else numbered[start][1].split()
-    if start is None or header[0].lower() != "gen" or not re.fullmatch(r"t_n\d+", header[1]):
+    if start is None or not re.match(r"(?i:gen) t_n\d+\b", " ".join(header)):
         raise InputError(f"{path}:1: this is not a sample file, which starts `Gen  t_n...`; name the run's mcmcfile")
     rows = [(number, line) for number, line in numbered[start + 1 :] if "t_n" not in line or line.split() != header]
     if rows and _cut_short([line for _, line in rows[-2:]], len(header), text.endswith("\n")):

@@ -17,11 +17,12 @@ from softclock.model.specification import Likelihood
 from softclock.result import node_name
 from softclock.units import shown, unit_name
 
-TRUNCATED, CONTRADICTED, CONFLICT = "truncated", "contradicted", "conflict"
+TRUNCATED, STRAINED, CONTRADICTED, CONFLICT = "truncated", "strained", "contradicted", "conflict"
 
 _RESHAPED = 0.2  # the largest gap between the two distribution functions
 # A sample's median lies this many standard deviations inside a bound: 0.7 if it decays from it, and 1.7 if it is flat.
 _PRESSING, _TOUCHING = 0.9, 2.0
+_CRUSHED = 0.15  # of the prior's width: what is left of a posterior that only a hard bound holds back
 _TIED = 0.5  # correlation of two log ages
 _NARROW = 0.65  # of the prior's relative width
 
@@ -35,6 +36,11 @@ class Review:
     posterior: Floats | None
     prior: Floats | None
     flags: dict[str, str] = field(default_factory=dict)  # each with its explanation
+
+    @property
+    def doubtful(self) -> bool:
+        """Truncation and strain are common in sound analyses; the other flags are not."""
+        return CONTRADICTED in self.flags or CONFLICT in self.flags
 
     @property
     def expected_range(self) -> Floats:
@@ -99,7 +105,9 @@ def _flag_contradiction(review: Review, analysis: Analysis) -> None:
             beyond = np.mean(review.posterior > limit if side else review.posterior < limit)
             bound = ("minimum", "maximum")[side] if bounded else ("2.5% limit", "97.5% limit")[side]
             place = f"{beyond:.0%} of the posterior lies beyond" if beyond > 0.1 else "the posterior piles up against"
-            review.flags[CONTRADICTED] = (
+            width = np.ptp(np.quantile(review.posterior, [0.025, 0.975]))
+            crushed = limit == review.calibration.hard_limits[side] and width < _CRUSHED * np.ptp(review.expected_range)
+            review.flags[CONTRADICTED if beyond > 0.5 or crushed else STRAINED] = (
                 f"The sequences and the other calibrations favour {('a younger', 'an older')[side]} age: "
                 f"{place} its {bound} of {_ages([limit], analysis)}."
             )

@@ -1,6 +1,7 @@
 """The report of a Bayesian run."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,7 +11,7 @@ from softclock.draws import age_column
 from softclock.io.table import format_cell, printable
 from softclock.model.specification import Clock, Likelihood
 from softclock.reporting import plots
-from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, TRUNCATED, Review, review_calibrations
+from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, STRAINED, TRUNCATED, Review, review_calibrations
 from softclock.reporting.methods import count, methods_paragraph
 from softclock.reporting.page import Page
 from softclock.reporting.references import cited_in
@@ -52,7 +53,7 @@ def _verdict(page: Page, result: Result, reviews: list[Review]) -> None:
         page.notice("This run used no sequences: every age below is from the prior alone.", "warning")
     for finding in result.findings:
         page.notice(finding, "warning")
-    if doubtful := sum(bool(review.flags.keys() - {TRUNCATED}) for review in reviews):
+    if doubtful := sum(review.doubtful for review in reviews):
         page.notice(
             f"{count(doubtful, 'calibration is', 'calibrations are')} at odds with the data or with each other. "
             "See Calibrations.",
@@ -66,7 +67,7 @@ def _verdict(page: Page, result: Result, reviews: list[Review]) -> None:
     else:
         page.paragraph(
             f"The root's mean age is {format_cell(root['mean'])} {unit_name(scale)} "
-            f"(95% interval {_range(root['lower'], root['upper'])})."
+            f"(95% interval {_range([root['lower'], root['upper']])})."
         )
 
 
@@ -75,7 +76,7 @@ def _time_tree(page: Page, result: Result) -> None:
     page.heading("Time tree")
     caption = f"Nodes stand at their {result.distribution.lower()} mean ages; bars are 95% equal-tail intervals."
     if analysis.model.calibrations:
-        caption += " Red dots are calibrated nodes, and triangles their bounds, or the 95% range of their density."
+        caption += " Orange dots are calibrated nodes, and triangles their bounds, or the 95% range of their density."
     if has_dates(scale):
         caption += " Tips stand at their dates."
     elif scale.ma_per_unit:
@@ -110,9 +111,10 @@ def _calibrations(page: Page, result: Result, reviews: list[Review]) -> None:
         page.notice(f"Conflict. {text}", "warning")
     for text in _explained(reviews, CONTRADICTED, analysis):
         page.notice(f"Contradicted: {text}", "warning")
-    if truncated := _explained(reviews, TRUNCATED, analysis):
-        with page.folded(f"The tree truncates or reshapes {count(len(truncated), 'calibration')}"):
-            page.bullets(truncated)
+    for flag, lead in ((STRAINED, "Strained: the data press against"), (TRUNCATED, "Truncated: the tree reshapes")):
+        if explained := _explained(reviews, flag, analysis):
+            with page.folded(f"{lead} {count(len(explained), 'calibration')}"):
+                page.bullets(explained)
 
     drawn = sorted(sorted(reviews, key=lambda review: not review.flags)[:_MOST_PANELS], key=lambda review: review.node)
     if len(drawn) < len(reviews):
@@ -127,7 +129,7 @@ def _calibrations(page: Page, result: Result, reviews: list[Review]) -> None:
             _calibration_panels(figure, panels, columns, analysis)
 
     def interval(sample: np.ndarray | None) -> str:
-        return "" if sample is None else _range(*shown(np.quantile(sample, [0.025, 0.975]), scale), digits=3)
+        return "" if sample is None else _range(shown(np.quantile(sample, [0.025, 0.975]), scale), digits=3)
 
     errors = result.fossil_errors
     page.paragraph(
@@ -142,7 +144,7 @@ def _calibrations(page: Page, result: Result, reviews: list[Review]) -> None:
                 age_column(review.node),
                 node_name(analysis, review.node),
                 str(review.calibration),
-                _range(*shown(review.calibration.quantile([0.025, 0.975]), scale), digits=3),
+                _range(shown(review.calibration.quantile([0.025, 0.975]), scale), digits=3),
                 interval(review.prior),
                 interval(review.posterior),
                 ", ".join(review.flags),
@@ -174,7 +176,7 @@ def _calibration_panels(figure: Figure, reviews: list[Review], columns: int, ana
         name = shortened(printable(node_name(analysis, review.node)).replace("_", " "), int(17.5 * width / columns))
         ax.text(0, 1.19, name, transform=ax.transAxes, fontsize=6.5)
         label = "  ".join([age_column(review.node), ", ".join(review.flags)])
-        colour = CALIBRATION if review.flags.keys() - {TRUNCATED} else "#555555"
+        colour = CALIBRATION if review.doubtful else "#555555"
         ax.text(0, 1.05, label, transform=ax.transAxes, fontsize=6, color=colour)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="upper center", ncols=3)
     figure.supxlabel(f"Age ({unit_name(analysis.time_scale)})", fontsize=8, y=0.04 / height)
@@ -200,7 +202,8 @@ def _infinite_sites(page: Page, result: Result) -> None:
         more = "longer sequences" if model.clock == Clock.STRICT else "more loci and longer sequences"
         text += (
             f" With ever {more} the points fall on a line, whose slope only better calibrations can lower; scatter "
-            "about it is uncertainty that more data would remove. softclock uncertainty measures the two shares."
+            "about it is uncertainty that more data would remove. "
+            "The command “softclock uncertainty” measures the two shares."
         )
     page.paragraph(text)
 
@@ -217,8 +220,8 @@ def _convergence(page: Page, result: Result) -> None:
     chosen.sort(key=result.draws.columns.index)
     line = "walker" if result.draws.walkers else "chain"
     caption = (
-        f"Traces after burn-in, with a colour for each {line}, for the root and the parameters that mixed worst among "
-        "others. They should overlap and show no trend."
+        f"Traces after burn-in, with a colour for each {line}. They include the root and the parameters that mixed "
+        "worst, and should overlap and show no trend."
     )
     n_rows = math.ceil(len(chosen) / 2)
     with page.figure("traces", caption, (WIDTH, 0.4 + 1.3 * n_rows)) as figure:
@@ -258,8 +261,9 @@ def _table(page: Page, table: np.ndarray, titles: dict[str, str]) -> None:
     )
 
 
-def _range(lower: float, upper: float, digits: int = 4) -> str:
+def _range(limits: Iterable[float], digits: int = 4) -> str:
     """With more digits where the two limits would look alike."""
+    lower, upper = limits
     if upper > lower:
         digits = max(digits, min(math.ceil(math.log10(abs(upper) / (upper - lower) + 1)) + 1, 8))
     return f"{format_cell(lower, digits)}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{format_cell(upper, digits)}"

@@ -118,7 +118,7 @@ class _Drawing:
         box, dpi = ax.get_window_extent(), ax.figure.dpi
         width, self.height = box.width * 72 / dpi, box.height * 72 / dpi
         if ax.figure.get_layout_engine() and len(ax.figure.axes) == 1:  # type: ignore[union-attr]
-            width, self.height = ax.figure.bbox.size * 72 / dpi - (12, 55)  # what the layout will give it
+            width, self.height = np.array(ax.figure.bbox.size) * 72 / dpi - (12, 55)  # what the layout will give it
         self.tall = self.height > _TALL
         padding = 8.0
         self.row = max(self.height - 2 * padding - margin * (1 + self.tall), 1) / max(tree.n_tips - 0.5, 1)  # points
@@ -160,8 +160,9 @@ class _Drawing:
             self.ax.plot(x[part].ravel(), y[part].ravel(), rasterized=self.crowded, **style)
 
     def text(self, x: float, y: float, text: str, size: float, **style: Any) -> None:
-        style = {"color": INK, "zorder": 5} | style
-        self.ax.text(x, y, printable(text), fontsize=size, parse_math=False, in_layout=False, **style)
+        self.ax.text(
+            x, y, printable(text), fontsize=size, parse_math=False, in_layout=False, color=INK, zorder=5, **style
+        )
 
 
 def _rows(tree: Tree) -> Floats:
