@@ -24,7 +24,8 @@ _NEXUS_DATA = re.compile(r"\bbegin\s+(?:data|characters|taxa)\s*;.*?(?:\bend(?:b
 
 def read_blocks(path: Path, species: Species, findings: Findings) -> Iterator[Block]:
     """The loci of a PAML or PHYLIP file, or the one locus of a FASTA or NEXUS file."""
-    require_memory(4 * path.stat().st_size, f"{path}: reading it", "split it into several files")
+    if path.is_file():
+        require_memory(4 * path.stat().st_size, f"{path}: reading it", "split it into several files")
     text = read_text(path)
     if re.match(r"\s*+#nexus", text, re.IGNORECASE):
         yield _nexus(text, path)
@@ -107,8 +108,7 @@ def encode(block: Block, alphabet: Alphabet) -> NDArray[np.uint8]:
         if _INVALID in coded or (not row and _SAME_AS_FIRST in coded):
             site = int(np.argmax(matrix[row] >= _SAME_AS_FIRST))
             symbol = excerpt(sequence[site : site + 4].decode(errors="replace")[0])
-            is_protein = alphabet is DNA and not looks_like_dna(block)
-            cure = "for proteins set seqtype = 2" if is_protein else "write ? for an unknown state"
+            cure = "write ? for an unknown state" + ", or for proteins set seqtype = 2" * (alphabet is DNA)
             raise InputError(
                 f"{block.places[row]}: `{symbol}` at site {site + 1:,} of {excerpt(block.names[row])} "
                 f"is not {'a nucleotide' if alphabet is DNA else 'an amino acid'}; {cure}"
@@ -133,7 +133,9 @@ def _chunks(codes: NDArray[np.uint8]) -> Sequence[slice]:
 
 def _packed_patterns(codes: NDArray[np.uint8], bits: int) -> tuple[NDArray[np.uint8], Floats]:
     """With few species a column fits in one integer, and those sort quickly."""
-    keys = np.zeros(codes.shape[1], dtype=np.uint32 if bits * len(codes) <= 32 else np.uint64)
+    keys: NDArray[np.unsignedinteger] = np.zeros(
+        codes.shape[1], dtype=np.uint32 if bits * len(codes) <= 32 else np.uint64
+    )
     for chunk in _chunks(codes):
         for row in codes[::-1, chunk]:
             keys[chunk] <<= bits

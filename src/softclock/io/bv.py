@@ -12,7 +12,7 @@ from softclock.errors import InputError
 from softclock.io.findings import Findings, Species, counted
 from softclock.io.limits import require_memory
 from softclock.io.newick import Newick, format_newick, parse_at, quote
-from softclock.io.text import excerpt
+from softclock.io.text import NUMBER, excerpt
 from softclock.model.loci import BranchFit, Locus, LocusTree
 from softclock.model.tree import Tree
 
@@ -55,6 +55,14 @@ class _Words:
         if not np.abs(values).max() < 1e100:
             raise InputError(f"{self.place}: {what} has a number that is not finite. {RECOMPUTE}")
         return values
+
+    def number_is_next(self) -> bool:
+        """On the same line, and other than the next block's count of species."""
+        return (
+            len(self._waiting) > 0
+            and not any("(" in word for word in self._waiting)
+            and re.fullmatch(NUMBER, self._waiting[0]) is not None
+        )
 
     def tree(self) -> Newick | None:
         """The next block's tree, past its count of species and any title; None at the end of the file."""
@@ -115,6 +123,8 @@ def _read_block(
     for row, branch in enumerate(order.tolist()):
         earlier = order[: row + 1]
         hessian[branch, earlier] = hessian[earlier, branch] = words.numbers(size, "the Hessian", row + 1)
+    if words.number_is_next():
+        raise InputError(f"{words.place}: the Hessian has more numbers than {size} by {size}. {RECOMPUTE}")
     inverse = np.argsort(order)
     return Locus(tree, fit=BranchFit(lengths[inverse], gradient[inverse], hessian))
 

@@ -103,10 +103,10 @@ class Control:
         self.findings.refuse(place, f"unknown key {excerpt(word)}. {cure}")
         return None
 
-    def override(self, overrides: Mapping[str, object]) -> None:
-        """A value of None removes the key."""
+    def override(self, overrides: Mapping[str, object], source: str = "--set {}") -> None:
+        """A value of None removes the key. Messages give `source` as the place."""
         for word, given in overrides.items():
-            place = f"--set {excerpt(word)}"
+            place = source.format(excerpt(word))
             if not (key := self._key(word, place)):
                 continue
             if given is None:

@@ -50,6 +50,11 @@ class LociReader:
     def without_data(self) -> list[Locus]:
         return [Locus(self._tree_of(np.arange(self._tree.n_tips)))] * (self._ndata or 1)
 
+    def check_names(self, paths: list[Path]) -> None:
+        for block in (block for path in paths for block in read_blocks(path, self._species, self._findings)):
+            with self._findings.gathering():
+                self._tips(block)
+
     def from_alignments(self, paths: list[Path], alphabet: Alphabet | None, *, used: bool) -> list[Locus]:
         """Only the names count without an alphabet, and in a dummy: a short alignment that is not `used`."""
         control, before = self._control, len(self._findings.problems)

@@ -43,7 +43,8 @@ class InputFiles:
         """One file, or a list with commas, in which `*` stands for any text."""
         if self.search(names, place):
             return [self.find(names, place)]
-        findings, paths = Findings(), []
+        findings = Findings()
+        paths: list[Path] = []
         for name in filter(None, map(str.strip, names.split(","))):
             with findings.gathering():
                 paths.extend(self.find(match, place, cure) for match in self._expand(unquote(name)))

@@ -138,7 +138,7 @@ class Fossils:
             return
         if not bound or bound.kind == "L" or (fossil and bound.kind not in ("U", "B")):
             found = "RootAge is only a minimum" if bound and bound.kind == "L" else "it has only a minimum"
-            found = found if bound or fossil else "it has no calibration"
+            found = found if bound or fossil else "it has no usable calibration"
             if required and (bound or "RootAge" not in control):  # an unreadable one is reported already
                 control.refuse("RootAge", f"the root needs a maximum or a full density, but {found}; {_ROOT_FORMS}")
         elif not fossil:

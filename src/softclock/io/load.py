@@ -56,15 +56,25 @@ def load_with(
     path: str | Path, overrides: Mapping[str, object] | None = None, *, beside: bool = False, needs: Needs = Needs.ALL
 ) -> Analysis:
     """`usedata = 3` needs no priors, and `print = -1` no data, whatever `needs` says."""
-    findings = Findings()
-    control = Control.read(Path(path), overrides or {}, findings)
-    files = InputFiles(control.path, findings, beside=beside)
+    control = Control.read(Path(path), overrides or {}, Findings())
+    files = InputFiles(control.path, control.findings, beside=beside)
     files.record(control.path)
-    with findings.gathering():
+    return _understood(control, files, needs)
+
+
+def load_settings(name: str, settings: Mapping[str, object], needs: Needs = Needs.ALL) -> Analysis:
+    """As if a control file of this name, in the working directory, held the settings."""
+    control = Control(Path(name), Findings())
+    control.override(settings, source="{}")
+    return _understood(control, InputFiles(control.path, control.findings), needs)
+
+
+def _understood(control: Control, files: InputFiles, needs: Needs) -> Analysis:
+    with control.findings.gathering():
         analysis = _Loader(control, files, needs).analysis()
-        if not findings.problems:
+        if not control.findings.problems:
             return analysis
-    raise findings.error()
+    raise control.findings.error()
 
 
 class _Loader:
@@ -187,12 +197,14 @@ class _Loader:
     def _calibrate(self, fossils: Fossils, species: SpeciesTree, tip_ages: Floats | None) -> None:
         control = self.control
         table: list[TableRow] = []
+        before = len(self.findings.problems)
         if "calibrations" in control:
             with self.findings.gathering():
                 path = self.files.find(control.text("calibrations"), control.place("calibrations"))
                 table = read_calibration_table(path, species.tree, self.findings)
+        table_is_whole = len(self.findings.problems) == before  # or else the root's row may be what is missing
         fossils.gather(species, table)
-        fossils.resolve_root(required=self.needs_priors)
+        fossils.resolve_root(required=self.needs_priors and table_is_whole)
         fossils.check_order(tip_ages)
         if self.needs_priors:
             fossils.review(dated=tip_ages is not None)
@@ -271,6 +283,9 @@ class _Loader:
 
     def _loci(self, species: SpeciesTree, bv_path: Path | None, paths: list[Path]) -> list[Locus]:
         mode, reader = self.usedata.mode, LociReader(self.control, self.files, species.tree)
+        if species.tree.n_nodes < 2 * species.tree.n_tips - 1:  # refused already, but its names can still be checked
+            reader.check_names(paths)
+            return []
         loci, failed = None, False
         if paths:
             with self.findings.gathering():

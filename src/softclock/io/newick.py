@@ -145,6 +145,12 @@ def parse_at(text: str, start: int, source: object, first_line: int = 1) -> tupl
         if at_tip:
             if not words or not words[0]:
                 raise failure(position, "a tip has no name; look for a stray comma or bracket")
+            if (
+                math.isnan(length)
+                and words[0].isdigit()
+                and re.search(r":\s*\d+,$", text[max(position - 20, 0) : position])
+            ):
+                raise failure(position, "a comma seems to be a decimal mark; write lengths as 0.5")
             names.append(words[0])
             tips.append((unclosed[-1], length, " ".join(words[1:]), comment, position))
         else:

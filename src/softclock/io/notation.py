@@ -18,7 +18,7 @@ _UNIT = re.compile(rf"(?<![^\W\d])({UNIT})\b", re.IGNORECASE)
 _SUPPORT = re.compile(rf"{NUMBER}%?(?:/{NUMBER}%?)*+")
 _ATTEMPT = re.compile(
     rf"[<>]|[@=({{]\s*+{NUMBER}|^(?:{_KIND})?[\s\[:]*+{NUMBER}(?:\s*+(?:[-\u2013,;]|to)\s*+|\s++){NUMBER}"
-    rf"|^(?:{_KIND})[\s\[:]*+\d*+\.\d|^{NUMBER}\s*+(?:{UNIT})$",
+    rf"|^(?:{_KIND})(?:[({{]|[\s\[:]*+\d*+\.\d)|^{NUMBER}\s*+(?:{UNIT})$",
     re.IGNORECASE,
 )
 _PLAIN = str.maketrans({"\u2212": "-", "\u2264": "<", "\u2265": ">"})

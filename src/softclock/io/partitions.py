@@ -41,7 +41,7 @@ def read_partitions(path: Path, n_sites: int, findings: Findings) -> list[Partit
     own.raise_problems()
     if not 0 < len(partitions) <= MAX_LOCI:
         raise InputError(f"{path}: give 1 to {MAX_LOCI:,} lines like `DNA, gene1 = 1-500` or `charset gene1 = 1-500;`")
-    if left_out := np.count_nonzero(owner < 0):
+    if left_out := int(np.count_nonzero(owner < 0)):
         findings.note(f"{path}: no partition holds {counted(left_out, 'site')} of the {n_sites:,}; they are left out.")
     return partitions
 

@@ -24,6 +24,7 @@ _HEADER = re.compile(
     % NUMBER.encode()
 )
 _NUMBERS_ONLY = re.compile(rb"\s*+[.\d][-+.\d\seE]*+$")
+_REMARK = re.compile(rb"\s[*#/(\[]")
 _LONGEST_NAME = 1000
 
 
@@ -43,6 +44,7 @@ class PhylipReader:
     def __init__(self, text: str, source: object, species: Species, findings: Findings) -> None:
         self._lines = text.replace("\xa0", " ").replace("\ufeff", "").encode().split(b"\n")
         self._source, self._species, self._findings = source, species, findings
+        self._marked_names = tuple(name.encode() for name in species.names if name[0] in ">=")
         self._headers = {index: found for index, found in enumerate(map(_HEADER.match, self._lines)) if found}
 
     def blocks(self) -> Iterator[Block]:
@@ -98,7 +100,9 @@ class PhylipReader:
 
     def _split_name(self, line: bytes) -> tuple[str, bytes]:
         """PAML ends a name at two spaces. The tree's names show where one space, a tab or nothing ends it."""
-        line = re.sub(rb"^\s*+[>=]?\s*+", b"", line[:_LONGEST_NAME]) + line[_LONGEST_NAME:]
+        line = line.lstrip()
+        if line[:1] in (b">", b"=") and not line.startswith(self._marked_names):
+            line = line[1:].lstrip()
         head = line[:_LONGEST_NAME]
         widest = wide.start() if (wide := re.search(rb"\s\s|\t", head)) else len(head)
         spaces = [found.start() for found in islice(re.finditer(rb" ", head[:widest]), 8)]
@@ -121,7 +125,7 @@ class PhylipReader:
         self, block: Block, lines: Iterator[tuple[int, bytes]], n_rows: int, n_sites: int
     ) -> tuple[int, str]:
         """The line after the block (-1 if it cannot be read so), and what is amiss."""
-        flaw = ""
+        flaw, lengths = "", {}
         for index, line in lines:
             sequence = self._begin_row(block, index, line)
             while len(sequence) < n_sites and (following := next(lines, None)):
@@ -137,6 +141,10 @@ class PhylipReader:
                 flaw = (
                     flaw or f"{block.places[-1]}: text after the {n_sites:,} sites that the header counts is ignored."
                 )
+            if len(sequence) == n_sites or not _REMARK.search(line):
+                lengths[len(sequence)] = len(block.names) - 1
+            if len(block.names) == n_rows and len(lengths) > 1:  # so not a header that merely counts too few sites
+                return -1, self._wrong_length(block, lengths[max(lengths)], max(lengths), n_sites)
             if len(block.names) == n_rows:
                 return index + 1, flaw
         return -1, self._too_few(block, n_rows)
@@ -192,7 +200,8 @@ class PhylipReader:
         return weights, index
 
     def _characters(self, start: int, n_rows: int, n_characters: int, extras: list[float]) -> tuple[Block, int]:
-        block, rows, index = Block(self._place(start)), [], start + 1
+        block, index = Block(self._place(start)), start + 1
+        rows: list[Floats | None] = []
         words: list[bytes] = []
         while len(rows) < n_rows and index < len(self._lines):
             line, index = self._lines[index], index + 1

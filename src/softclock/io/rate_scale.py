@@ -67,7 +67,7 @@ def _rounded(number: float) -> float:
 
 def propose_rate_prior(control: Control, height: float, depth: float) -> LocusPrior:
     rate = _rounded(2 * depth / (USUAL_HEIGHT if math.isnan(height) else height))
-    control.assume("rgene_gamma", f"2 {rate:g} 1")
+    control.assume("rgene_gamma", f"2 {rate:g}")
     reason = f"a tree height of {height:.2g} changes per site over about {depth:.2g} time units"
     if math.isnan(height):
         reason = "a guess, since there are no sequences to judge by"

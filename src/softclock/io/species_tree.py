@@ -32,7 +32,7 @@ class SpeciesTree:
 def read_species_tree(
     path: Path, findings: Findings, outgroup: str = "", outgroup_place: str = "", *, labels: bool = True
 ) -> SpeciesTree:
-    """Raises if there is no usable tree; other problems go to `findings`."""
+    """Raises if there is no tree; other problems, polytomies among them, go to `findings`."""
     text = read_text(path)
     newick = parse_newick(text, path)
     names = tuple(_TIP_BRACE.sub("", name) or name for name in newick.tree.names)
@@ -121,8 +121,7 @@ def _label_and_comment(label: str, comment: str) -> Annotation:
 
 
 def _require_binary(tree: Tree, path: Path, lines: Ints, findings: Findings) -> None:
-    crowded = [node for node in tree.internal if len(tree.children[node]) > 2]
-    for node in crowded:
+    for node in (node for node in tree.internal if len(tree.children[node]) > 2):
         children = tree.children[node]
         parts = listing([tree.describe(child) for child in children])
         if node == tree.root and len(children) == 3:
@@ -130,8 +129,6 @@ def _require_binary(tree: Tree, path: Path, lines: Ints, findings: Findings) -> 
         else:
             problem = f"{tree.describe(node)} has {len(children)} children, {parts}; resolve it into pairs"
         findings.refuse(f"{path}:{lines[node]}", problem)
-    if crowded:
-        raise InputError()
 
 
 def _rooted(tree: Tree, outgroup: Sequence[int], place: str) -> tuple[Tree, Ints]:

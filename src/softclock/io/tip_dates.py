@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date
+from itertools import compress
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def read_tip_dates(names: Sequence[str], unit: float, source: object, findings: 
         raise InputError(f"{source}: TipDate finds no date in {listing(undated)}; end each name with {form}")
     if dates.min() == dates.max():
         raise InputError(f"{source}: all tips have the same date, so they cannot date the tree; remove TipDate")
-    if not days and np.median(dates) > 1500 and (early := [names[tip] for tip in np.flatnonzero(dates < 100)]):
+    if not days and np.median(dates) > 1500 and (early := list(compress(names, dates < 100))):
         findings.note(f"{source}: the dates of {listing(early)} are below 100, but others are years in full.")
     if days:
         findings.note(f"The tips have calendar dates, so the unit of time is {unit:g} days.")

@@ -1,0 +1,227 @@
+"""Read everything, sample nothing, and say how it was understood."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from softclock.analysis import Analysis
+from softclock.draws import age_column
+from softclock.io.data import species_with_data
+from softclock.io.destination import Destination
+from softclock.io.findings import counted, listing
+from softclock.io.load import load
+from softclock.io.notation import rescaled
+from softclock.io.table import format_screen, printable
+from softclock.model.calibrations import Calibration
+from softclock.model.loci import Alignment, Characters, Locus
+from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, Model
+from softclock.sampling.cost import Forecast, forecast
+from softclock.units import shown
+
+MOST_LOCI = 30  # rows on the screen
+OVERLAP = 0.25  # the chance of the wrong order from which two calibrations are listed
+_CLOCKS = {Clock.STRICT: "strict", Clock.INDEPENDENT: "independent rates", Clock.CORRELATED: "correlated rates"}
+
+Lines = Iterator[str]
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Two calibrations that, each taken alone, would often put a node before its ancestor."""
+
+    node: int
+    ancestor: int
+    chance: float
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    analysis: Analysis
+    overlaps: tuple[Overlap, ...]
+    forecast: Forecast | None  # None where nothing would be sampled
+
+    def __str__(self) -> str:
+        analysis = self.analysis
+        sections = {"Files": (str(path) for path in analysis.inputs), "Data": _data(analysis)}
+        if not analysis.hessian_only:
+            sections |= {"Calibrations": _calibrations(analysis), "Conflicts": _conflicts(analysis, self.overlaps)}
+        if self.forecast:
+            sections |= {"Priors": _priors(analysis.model)}
+        sections |= {"Run": _run(analysis, self.forecast), "Notices": (f"- {text}" for text in analysis.notices)}
+        bodies = {title: "".join(f"  {printable(line)}\n" for line in lines) for title, lines in sections.items()}
+        return "".join(f"{title}\n{body}\n" for title, body in bodies.items() if body) + "The input is ready to run."
+
+
+def check(
+    path: str | Path,
+    *,
+    write: bool = False,
+    out: str | Path | None = None,
+    report: bool = True,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    **overrides: object,
+) -> Check:
+    """Takes what `run` takes, and raises the InputError that it would. Only `out` or `write` saves check.txt."""
+    analysis = load(path, **overrides)
+    samples = not analysis.hessian_only and analysis.print_level >= 0
+    result = Check(analysis, tuple(find_overlaps(analysis.model)), forecast(analysis) if samples else None)
+    if write or out is not None:
+        with Destination(analysis.name, out, analysis.inputs) as destination:
+            destination.write("check.txt", f"{result}\n")
+    return result
+
+
+def find_overlaps(model: Model) -> Iterator[Overlap]:
+    """Each calibration against that of its nearest calibrated ancestor."""
+    tree, calibrations = model.tree, model.calibrations
+    shares = (np.arange(200) + 0.5) / 200
+    above = {tree.root: tree.root}
+    for node in tree.internal[1:]:
+        parent = int(tree.parent[node])
+        above[node] = parent if parent in calibrations else above[parent]
+        if node in calibrations and above[node] in calibrations:
+            chance = float(calibrations[above[node]].cdf(calibrations[node].quantile(shares)).mean())
+            if chance >= OVERLAP:
+                yield Overlap(node, above[node], chance)
+
+
+def _data(analysis: Analysis) -> Lines:
+    model = analysis.model
+    yield f"{model.tree.n_tips:,} species, {counted(len(model.loci), 'locus', 'loci')}; {_likelihood(analysis)}."
+    if model.power != 1:
+        yield f"The likelihood is raised to the power {model.power:g}."
+    if (unit := analysis.time_scale.date_unit) and model.tip_ages is not None:
+        steps = "days" if analysis.time_scale.days else "years"
+        first, last = (model.tree.names[tip] for tip in (model.tip_ages.argmax(), model.tip_ages.argmin()))
+        yield f"Tips are dated, from {first} to {last}: {model.tip_ages.max() * unit:g} {steps}."
+        yield f"Ages count back from {last} in units of {unit:g} {steps}."
+    if any(locus.data or locus.fit for locus in model.loci):
+        rows = [[number, *_locus_row(locus, model)] for number, locus in enumerate(model.loci[:MOST_LOCI], 1)]
+        header = ["locus", "species", "sites", "patterns", "% gaps", "tree length", "species without data"]
+        kept = [column for column in range(len(header)) if any(row[column] not in (None, "") for row in rows)]
+        yield from format_screen([header[c] for c in kept], [[row[c] for c in kept] for row in rows], 3).split("\n")
+        if len(model.loci) > MOST_LOCI:
+            yield f"and {counted(len(model.loci) - MOST_LOCI, 'more locus', 'more loci')}"
+
+
+def _locus_row(locus: Locus, model: Model) -> list[object]:
+    data, present = locus.data, species_with_data(locus)
+    sizes: list[object] = [data.values.shape[1] if isinstance(data, Characters) else None, None, None]
+    if isinstance(data, Alignment):
+        gaps = (data.patterns == len(data.alphabet.symbols) - 1).mean(axis=0) @ data.weights / data.n_sites
+        sizes = [round(data.n_sites), len(data.weights), round(100 * gaps)]
+    absent = [model.tree.names[tip] for tip in np.setdiff1d(np.arange(model.tree.n_tips), present)]
+    return [len(present), *sizes, locus.fit.lengths.sum() if locus.fit else None, listing(absent, 2)]
+
+
+def _likelihood(analysis: Analysis) -> str:
+    model, name = analysis.model, ""
+    if substitution := model.substitution:
+        name = substitution.name.replace("empirical", substitution.matrix_name)
+        name += f"+G{substitution.n_classes}" * (substitution.n_classes > 1)
+    if analysis.hessian_only:
+        return f"branch lengths and Hessians under {name}"
+    if analysis.print_level < 0:
+        return "the data are not read"
+    if model.likelihood == Likelihood.APPROXIMATE:
+        source = "the Hessian file" if model.loci[0].fit else f"a Hessian to be computed under {name}"
+        return f"approximate likelihood from {source}, with the {model.transform.name} transform"
+    if model.likelihood == Likelihood.NONE:
+        return "the prior alone, without the sequences"
+    return f"exact likelihood under {name}"
+
+
+def _clade(analysis: Analysis, node: int) -> str:
+    tree = analysis.model.tree
+    return f"{analysis.clade_names.get(node, 'root' * (node == tree.root))} {tree.describe(node)}".strip()
+
+
+def _calibrations(analysis: Analysis) -> Lines:
+    model, scale = analysis.model, analysis.time_scale
+    if scale.ma_per_unit:
+        yield f"Ages are in Ma; the model's unit of time is {scale.ma_per_unit:g} Myr."
+    rows = []
+    for node, calibration in model.calibrations.items():
+        density = str(rescaled(calibration, scale.ma_per_unit or 1)) + " from RootAge" * (calibration is model.root_age)
+        limits = shown(calibration.quantile([0.025, 0.975]), scale)
+        size = len(model.tree.tips_of(node))
+        rows.append([age_column(node), _clade(analysis, node), size, *limits, density + _hardness(calibration)])
+    yield from format_screen(["node", "clade", "tips", "2.5%", "97.5%", "density"], rows).split("\n")
+    for group in model.braces or ():
+        yield f"One age for {listing([age_column(node) for node in group], len(group))}."
+    if named := [
+        f"{name} ({age_column(node)})" for node, name in analysis.clade_names.items() if node not in model.calibrations
+    ]:
+        yield f"Named but not calibrated: {listing(named, 20)}."
+
+
+def _hardness(calibration: Calibration) -> str:
+    low, high = calibration.hard_limits
+    hard = ["minimum"] * (low > 0) + ["maximum"] * (high < np.inf)
+    return f", hard {listing(hard)}" if hard else ""
+
+
+def _conflicts(analysis: Analysis, overlaps: tuple[Overlap, ...]) -> Lines:
+    if not overlaps:
+        yield "No calibration overlaps its ancestor's much."
+        return
+    yield "The tree will cut these calibrations, so that the prior differs from what is written."
+    yield "A run with --set usedata=0 shows by how much."
+    rows = [
+        [round(100 * overlap.chance), _clade(analysis, overlap.node), _clade(analysis, overlap.ancestor)]
+        for overlap in sorted(overlaps, key=lambda overlap: -overlap.chance)
+    ]
+    yield from format_screen(["% older", "clade", "than its ancestor"], rows).split("\n")
+
+
+def _priors(model: Model) -> Lines:
+    process = model.birth_death
+    rates = f"birth {process.birth:g}, death {process.death:g}, sampling {process.sampling:g}"
+    if model.braces is not None:
+        ages = "flat, apart from the calibrations"
+    elif model.tip_ages is not None:
+        ages = f"birth-death with serial sampling: {rates}, psi {process.serial_sampling:g}"
+    else:
+        ages = f"birth-death, {'multiplicative' if process.multiplicative else 'conditional'}: {rates}"
+    rows = {"ages": ages, "clock": _CLOCKS[model.clock], "rate": _gamma(model.rate_prior, len(model.loci))}
+    if model.sigma2_prior:
+        rows["sigma2"] = _gamma(model.sigma2_prior, len(model.loci))
+    if model.likelihood == Likelihood.EXACT and model.substitution:
+        given = {"kappa": model.substitution.kappa_prior, "alpha": model.substitution.alpha_prior}
+        rows |= {name: _gamma(prior) for name, prior in given.items() if prior}
+    if error := model.fossil_error:
+        rows["fossils"] = f"each wrong with a Beta({error.p:g}, {error.q:g}) chance; at least {error.least_right} right"
+    return (f"{name:<8}{text}" for name, text in rows.items())
+
+
+def _gamma(prior: Gamma, n_loci: int = 1) -> str:
+    low, high = Calibration.of("G", prior.shape, prior.rate).quantile([0.025, 0.975])
+    text = f"Gamma({prior.shape:g}, {prior.rate:g}): mean {prior.mean:.3g}, 95% from {low:.2g} to {high:.2g}"
+    if isinstance(prior, LocusPrior) and (n_loci > 1 or prior.iid):
+        text += f"; {'conditional iid' if prior.iid else 'gamma-Dirichlet'} over loci ({prior.concentration:g})"
+    return text
+
+
+def _run(analysis: Analysis, cost: Forecast | None) -> Lines:
+    chain = analysis.chain
+    if not cost:
+        yield "Writes out.BV and stops." if analysis.hessian_only else f"Summarises {analysis.mcmcfile} and stops."
+        return
+    length = f"until the effective sample size is {chain.ess or 0:,}"
+    if not chain.ess:
+        length = f"{chain.burnin:,} iterations of burn-in each, then {chain.sampfreq * chain.nsample:,} in all"
+    seed = "a new seed for each run" if analysis.seed_drawn else f"seed {chain.seed}"
+    yield f"{counted(chain.chains, 'chain')} ({chain.sampler}), {length}; {seed}."
+    yield f"Roughly {_duration(cost.seconds)} of processor time and {cost.bytes / 1e9:.1f} GB of memory."
+    if not chain.ess and 2 * cost.seconds_for_ess < cost.seconds:
+        yield f"With --ess 1000, roughly {_duration(cost.seconds_for_ess)}."
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * size:
+            return counted(round(seconds / size), unit)
+    return counted(max(round(seconds), 1), "second")
