@@ -50,7 +50,7 @@ def climb(hill: Hill, point: Floats) -> Summit:
         for fraction in 0.3 ** np.arange(20):
             trial = hill.advance(point, fraction * direction)
             trial_height, trial_gradient = hill.slope(trial)
-            if trial_height >= height + 1e-4 * max(gradient @ (trial - point), 0):
+            if trial_height >= height + 1e-4 * max(float(gradient @ (trial - point)), 0):
                 break
             if not fraction * (gradient @ direction) > tolerance / 100:
                 trial_height = -np.inf

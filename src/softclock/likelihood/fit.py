@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softclock.arrays import Bools, Floats
+from softclock.arrays import Bools, Floats, Ints
 from softclock.errors import AnalysisError
 from softclock.likelihood.climb import climb
 from softclock.likelihood.surface import Surface, surface_of
@@ -56,6 +56,11 @@ def with_fits(model: Model, executor: Executor) -> Model:
     lacking = [locus for locus in model.loci if locus.fit is None]
     fits = executor.map(fit_with_hessian, lacking, model.substitution)
     return replace(model, loci=tuple(locus if locus.fit else replace(locus, fit=next(fits)[1]) for locus in model.loci))
+
+
+def saturated_branches(fit: BranchFit) -> Ints:
+    """Those over one substitution per site whose standard error is over half their length, and any over ten."""
+    return np.flatnonzero((fit.lengths > 10) | ((fit.lengths > 1) & (-np.diag(fit.hessian) * fit.lengths**2 < 4)))
 
 
 def _subtract_products(hessian: Floats, waiting: list[Floats]) -> None:

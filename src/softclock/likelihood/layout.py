@@ -210,7 +210,7 @@ def _number_rows(
         for row in range(nodes[node["right"]]["n_rows"]):
             latest_with_right[row] = -1
         for pattern in range(len(left)):
-            group = np.int64(left[pattern]) if share_rows else pattern
+            group = int(left[pattern]) if share_rows else pattern
             next_with_same_left[pattern], first_with_left[group] = first_with_left[group], pattern
 
         node["first_row"] = n_rows

@@ -73,7 +73,7 @@ def zero_matrix(_: Any, states: Any) -> Any:
 @_intrinsic
 def load(_: Any, states: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, *arguments[1:], len(states)), align=8)
+        return builder.load(_address(context, builder, array, arguments[1], arguments[2], len(states)), align=8)
 
     return Vector(len(states))(states, array, types.intp), emit
 

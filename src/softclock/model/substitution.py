@@ -13,9 +13,8 @@ NUCLEOTIDE_MODELS = ("JC69", "K80", "F81", "F84", "HKY85", "T92", "TN93", "GTR")
 PROTEIN_MODELS = ("Poisson", "proportional", "empirical", "empirical+F")
 
 # Each parameter, and the pairs of states whose exchangeability it sets. Other pairs have 1.
-_KAPPA = {"kappa": ("TC", "AG")}
 _EXCHANGE_PARAMETERS: dict[str, dict[str, tuple[str, ...]]] = {
-    **dict.fromkeys(("K80", "F84", "HKY85", "T92"), _KAPPA),
+    **{name: {"kappa": ("TC", "AG")} for name in ("K80", "F84", "HKY85", "T92")},
     "TN93": {"kappa_TC": ("TC",), "kappa_AG": ("AG",)},
     "GTR": {f"exchange_{pair}": (pair,) for pair in ("TC", "TA", "TG", "CA", "CG")},
 }

@@ -24,7 +24,7 @@ def shaped_tree(shape: str, n_tips: int, rng: np.random.Generator) -> tuple[Tree
         if size == 1:
             continue
         if shape == "random":
-            ages[node], n_left, younger = clade[-1], rng.integers(1, size), rng.permutation(clade[:-1])
+            ages[node], n_left, younger = clade[-1], int(rng.integers(1, size)), rng.permutation(clade[:-1])
         elif shape == "ladder":
             ages[node], n_left, younger = (size - 1) / (n_tips - 1), size - 1, clade[:-1]
         else:
