@@ -1,0 +1,47 @@
+"""Calibrations for `pl` that are written as for Bayesian dating: labels, a table, `RootAge` and `TipDate`."""
+
+from pathlib import Path
+
+from softclock.analysis import TimeScale
+from softclock.io.calibration_table import read_calibration_table
+from softclock.io.control import Control
+from softclock.io.files import InputFiles
+from softclock.io.findings import Species
+from softclock.io.fossils import Fossils
+from softclock.io.newick import Newick
+from softclock.io.pl_trees import Clade
+from softclock.io.priors import read_date_unit
+from softclock.io.species_tree import SpeciesTree, _annotations, _rooted, find_tips
+from softclock.io.tip_dates import read_tip_dates
+
+
+def read_fossils(
+    control: Control, files: InputFiles, newick: Newick, source: Path, scale: TimeScale, *, labels: bool
+) -> tuple[list[Clade], TimeScale]:
+    findings, written, clades = control.findings, newick.tree, []
+    if date_unit := read_date_unit(control):
+        ages, scale = read_tip_dates(written.names, date_unit, control.place("TipDate"), findings)
+        dated = zip(written.names, ages.tolist(), strict=True)
+        clades += [Clade(name, (name,), control.place("TipDate"), age, age) for name, age in dated]
+
+    # Labels belong to the tree as it is written, but a table's clades to the tree once it is rooted.
+    labelled = SpeciesTree(written, _annotations(newick, source, findings) if labels else {})
+    labelled.places.update((node, f"{source}:{newick.lines[node]}") for node in labelled.annotations)
+    rooted, table = written, []
+    if "calibrations" in control:
+        if "outgroup" in control:
+            place, plain = control.place("outgroup"), written.restricted(range(written.n_tips))[0]
+            rooted, _ = _rooted(plain, find_tips(control.text("outgroup"), Species(plain.names), place), place)
+        path = files.find(control.text("calibrations"), control.place("calibrations"))
+        table = read_calibration_table(path, rooted, findings)
+        if not scale.ma_per_unit and any(row.annotation.ma_per_unit for row in table):
+            scale = TimeScale(1.0)
+    for species, rows in ((labelled, []), (SpeciesTree(rooted), table)):
+        fossils = Fossils(species.tree, control, scale.ma_per_unit)
+        fossils.gather(species, rows)
+        if fossils.root_age:
+            clades.append(Clade("", (), control.place("RootAge"), density=fossils.root_age))
+        for node in sorted({*fossils.calibrations, *fossils.names}):
+            name, place = fossils.names.get(node, ""), fossils.places.get(node, str(source))
+            clades.append(Clade(name, species.tree.tips_of(node), place, density=fossils.calibrations.get(node)))
+    return clades, scale

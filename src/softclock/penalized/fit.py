@@ -1,0 +1,155 @@
+"""One estimate of ages and rates: the best of several starts, checked before it is handed back."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from softclock.arrays import Floats
+from softclock.errors import AnalysisError
+from softclock.penalized.elimination import Workspace
+from softclock.penalized.newton import CONVERGED, RAN_AWAY, minimise
+from softclock.penalized.objective import Terms, evaluate, saturated_misfit
+from softclock.penalized.problem import CLOCK, Estimator, Method, Problem
+from softclock.penalized.starts import starting_ages
+
+TOLERANCE = 1e-6  # on the last step's relative change in any duration or rate
+FEWEST_STARTS, USUAL_STARTS, MOST_STARTS = 2, 4, 24
+STARTED_NODES = 400_000  # nodes x starts: trees too large for that get fewer starts
+JITTER = 0.7  # on log branch lengths, for every start but the first
+SAME_AGES = 1e-3  # as a share of the root's age
+LEAP = 1e4  # a root this many times older than it started has run away
+DRIFT_TO_STOP, DRIFT_TO_WARN = 10.0, 2.0  # the root's age over the clock's estimate of it
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    problem: Problem
+    estimator: Estimator
+    ages: Floats  # of every node
+    counted_rates: (
+        Floats  # node x locus: substitutions in the whole locus per time unit; on the root, its branches' mean
+    )
+    objective: float  # minus the penalized log likelihood; for NPRS, the roughness
+    starts: int = 1
+    optima: int = 1  # the distinct ones that the starts reached
+    disagreement: float = 0.0  # the greatest difference in an age between this optimum and another
+    drift: float = 1.0  # the root's age over the clock's estimate, where the additive penalty may have inflated it
+
+    @property
+    def rates(self) -> Floats:
+        """Node x locus: substitutions per site per time unit; NaN for the root."""
+        rates = self.counted_rates / self.problem.sites
+        rates[self.problem.tree.root] = np.nan
+        return rates
+
+    @property
+    def mean_rates(self) -> Floats:
+        """For each node, over the sites of all loci."""
+        return np.asarray(np.average(self.rates, axis=1, weights=self.problem.sites))
+
+    @property
+    def expected_counts(self) -> Floats:
+        return self.counted_rates * self.problem.tree.durations(self.ages)[:, None]
+
+    def on_bound(self, node: int) -> str:
+        at_lower, at_upper = self.ages[node] == self.problem.lower[node], self.ages[node] == self.problem.upper[node]
+        return "fixed" if at_lower and at_upper else "minimum" if at_lower else "maximum" if at_upper else ""
+
+    def scale_range(self, lower: Floats, upper: Floats) -> tuple[float, float]:
+        """The factors by which all ages together could be multiplied within these bounds."""
+        old = self.ages > 0
+        return float((lower[old] / self.ages[old]).max()), float((upper[old] / self.ages[old]).min())
+
+
+def fit(problem: Problem, estimator: Estimator, *, starts: int | None = None, seed: int = 1, widen: bool = True) -> Fit:
+    """The estimate, or an AnalysisError that says why there is none."""
+    best = search(problem, estimator, starts=starts, seed=seed, widen=widen)
+    _refuse_free_scale(best)
+    return best
+
+
+def _refuse_free_scale(best: Fit) -> None:
+    problem = best.problem
+    if problem.anchored or best.estimator.prefers_old_trees:
+        return
+    least, most = best.scale_range(problem.lower, problem.upper)
+    if most > least * (1 + SAME_AGES):
+        root = best.ages[problem.tree.root]
+        raise AnalysisError(
+            f"the calibrations do not set the time scale: any root age from {least * root:.4g} to {most * root:.4g} "
+            f"fits equally well ({best.estimator}). Fix the age of one node, by giving it the same minimum and maximum"
+        )
+
+
+def search(
+    problem: Problem, estimator: Estimator, *, starts: int | None = None, seed: int = 1, widen: bool = True
+) -> Fit:
+    """The best optimum that the starts reach, whether or not the calibrations set its scale.
+
+    With `widen`, more starts are tried if the first few disagree or fail.
+    """
+    if estimator.method == Method.NPRS and estimator.logarithmic and (problem.counts == 0).any():
+        raise AnalysisError("a branch without substitutions has no log rate under NPRS; use the additive penalty")
+    terms = Terms.of(problem, estimator)
+    spaces = Workspace.of(terms), Workspace.of(terms)
+    root = problem.tree.root
+    optima: list[tuple[float, Floats]] = []
+    affordable = max(STARTED_NODES // problem.tree.n_nodes, FEWEST_STARTS)
+    escape, tried, wanted = math.inf, 0, starts or min(USUAL_STARTS, affordable)
+    while tried < wanted:
+        point = _first_point(problem, terms, starting_ages(problem, JITTER if tried else 0.0, seed * 1000 + tried))
+        status = minimise(terms, *spaces, point, TOLERANCE, LEAP * point[root, -1], False)
+        tried += 1
+        if status == RAN_AWAY:
+            escape = min(escape, evaluate(terms, point))
+        elif status == CONVERGED and all(_distance(terms, point, known) > SAME_AGES for _, known in optima):
+            optima.append((evaluate(terms, point), point))
+        if widen and (len(optima) > 1 or (not optima and escape == math.inf)):
+            wanted = max(wanted, min(MOST_STARTS, affordable))
+    value, point = min(optima, key=lambda optimum: optimum[0], default=(math.inf, point))
+    if escape < value:
+        raise _runaway(estimator, "grows without end")
+    if not optima:
+        cure = "more smoothing" if estimator.method == Method.PL else "penalized likelihood"
+        raise AnalysisError(
+            f"none of {tried} starts reached an optimum ({estimator}); try {cure}, or fix the root's age"
+        )
+    ages = point[:, -1].copy()
+    drift = _drift(problem, estimator, ages[root])
+    if drift > DRIFT_TO_STOP and problem.upper[root] == math.inf:
+        raise _runaway(estimator, f"comes out {drift:.0f} times as old as under a clock")
+    objective = value + (0.0 if terms.nonparametric else saturated_misfit(problem))
+    disagreement = max(_distance(terms, point, other) for _, other in optima) * ages[root]
+    return Fit(problem, estimator, ages, terms.rates(point), objective, tried, len(optima), disagreement, drift)
+
+
+def _first_point(problem: Problem, terms: Terms, ages: Floats) -> Floats:
+    durations = problem.tree.durations(ages)[:, None]
+    measured = terms.counts > 0
+    rates = np.tile(terms.counts.sum(axis=0) / (durations * measured).sum(axis=0), (len(ages), 1))
+    if terms.nonparametric:
+        np.divide(terms.counts, durations, out=rates, where=measured)
+    return terms.point(ages, rates)
+
+
+def _distance(terms: Terms, first: Floats, second: Floats) -> float:
+    roots = first[terms.root, -1], second[terms.root, -1] if terms.scale_free else first[terms.root, -1]
+    return float(np.abs(first[:, -1] / roots[0] - second[:, -1] / roots[1]).max())
+
+
+def _drift(problem: Problem, estimator: Estimator, root_age: float) -> float:
+    root = problem.tree.root
+    if not estimator.prefers_old_trees or problem.fixed[root] or not problem.anchored:
+        return 1.0
+    return float(root_age / search(problem, CLOCK, starts=1, widen=False).ages[root])
+
+
+def _runaway(estimator: Estimator, how: str) -> AnalysisError:
+    cure = "fix the root's age or give it a maximum"
+    if estimator.prefers_old_trees:
+        return AnalysisError(
+            f"the root runs away: it {how} ({estimator}). The additive penalty rewards old trees with slow rates; "
+            f"{cure}, or use the log penalty (--set penalty=log)"
+        )
+    return AnalysisError(f"the root runs away: it {how} ({estimator}). The dates hold too little signal; {cure}")

@@ -1,0 +1,124 @@
+"""The objective: minus the log likelihood of the branches' counts, plus the roughness of their rates.
+
+A *point* has a row for each node: a *level* for each locus, then the age. The level is what the penalty compares: the
+rate of the branch above the node, or its logarithm. The root has a level too. Tied to its n children's with 1/n of the
+usual stiffness, it settles at their mean, which makes that part of the penalty their variance.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from softclock.arrays import Floats, Ints
+from softclock.jit import bare_kernel, inline_kernel
+from softclock.penalized.problem import Estimator, Method, Problem
+
+# Stands in for a count of 0. Its logarithm keeps that branch's rate and duration positive, so they need no bounds.
+TRACE = 1e-6
+
+
+class Terms(NamedTuple):
+    """A problem and an estimator as kernels take them."""
+
+    parent: Ints
+    root: int
+    counts: Floats  # node x locus; 0 only where there are no data
+    size: Floats  # of each locus's negative binomial; infinite for Poisson counts
+    stiffness: Floats  # the weight on the squared difference between a node's level and its parent's
+    lower: Floats
+    upper: Floats
+    floor: Floats  # the age that a node must stay above, for its descendants' sake
+    clock: bool
+    nonparametric: bool
+    logarithmic: bool
+    scale_free: bool  # stretching the whole tree changes nothing
+    several: int | None  # the number of loci, or None for one, which is then compiled with its loops unrolled
+
+    @classmethod
+    def of(cls, problem: Problem, estimator: Estimator) -> "Terms":
+        tree, method = problem.tree, estimator.method
+        weight = {Method.PL: estimator.smoothing, Method.LF: 0.0, Method.NPRS: 1.0}[method]
+        stiffness = np.full(tree.n_nodes, float(weight))
+        on_root = tree.parent == tree.root
+        stiffness[on_root] /= on_root.sum()
+        return cls(
+            parent=tree.parent,
+            root=tree.root,
+            counts=np.ascontiguousarray(np.nan_to_num(np.maximum(problem.counts, TRACE))),
+            size=problem.sites * problem.shape,
+            stiffness=stiffness,
+            lower=problem.lower.copy(),
+            upper=problem.upper,
+            floor=problem.floor.copy(),
+            clock=method == Method.LF,
+            nonparametric=method == Method.NPRS,
+            logarithmic=estimator.logarithmic and method != Method.LF,
+            scale_free=not estimator.prefers_old_trees and not problem.anchored,
+            several=problem.n_loci if problem.n_loci > 1 else None,
+        )
+
+    def rates(self, point: Floats) -> Floats:
+        return np.exp(point[..., :-1]) if self.logarithmic else point[..., :-1].copy()
+
+    def point(self, ages: Floats, rates: Floats) -> Floats:
+        return np.column_stack([np.log(rates) if self.logarithmic else rates, ages])
+
+
+@inline_kernel
+def count_loci(several: int | None) -> int:
+    if several is None:
+        return 1
+    return several
+
+
+@inline_kernel
+def misfit(count: float, mean: float, size: float) -> float:
+    """Minus the log probability of a count, less its least value. So written, large counts lose no digits."""
+    excess = mean - count
+    spent = excess if size == math.inf else (count + size) * math.log1p(excess / (count + size))
+    return spent - count * (math.log1p(excess / count) if 2 * mean > count else math.log(mean / count))
+
+
+@inline_kernel
+def misfit_derivatives(count: float, mean: float, size: float) -> tuple[float, float]:
+    """The first and second, by the logarithm of the mean."""
+    if size == math.inf:
+        return mean - count, mean
+    share = size / (size + mean)
+    return (mean - count) * share, mean * share * (count + size) / (size + mean)
+
+
+@bare_kernel
+def evaluate(terms: Terms, point: Floats) -> float:
+    """The objective, less a constant."""
+    loci = count_loci(terms.several)
+    total = 0.0
+    for node in range(terms.parent.size):
+        parent = terms.parent[node]
+        if parent < 0:
+            continue
+        duration = point[parent, loci] - point[node, loci]
+        for locus in range(loci):
+            level, count = point[node, locus], terms.counts[node, locus]
+            total += terms.stiffness[node] * (level - point[parent, locus]) ** 2
+            if count > 0 and not terms.nonparametric:
+                rate = math.exp(level) if terms.logarithmic else level
+                total += misfit(count, rate * duration, terms.size[locus])
+    return total
+
+
+def saturated_misfit(problem: Problem) -> float:
+    """The constant that `evaluate` leaves out: minus the log likelihood if every mean were its count."""
+    total = 0.0
+    for column, size in zip(problem.counts.T, problem.sites * problem.shape, strict=True):
+        values, repeats = np.unique(column[column > 0], return_counts=True)
+        for count, times in zip(values.tolist(), repeats.tolist(), strict=True):
+            term = math.lgamma(count + 1) - count * math.log(count)
+            if size == math.inf:
+                term += count
+            else:
+                term += (count + size) * math.log1p(count / size) + count * math.log(size)
+                term += math.lgamma(size) - math.lgamma(count + size)
+            total += times * term
+    return total

@@ -1,0 +1,114 @@
+"""What penalized likelihood dates, and by which method (Sanderson 2002)."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from softclock.arrays import Bools, Floats
+from softclock.model.tree import Tree
+
+MOST_CONFLICTS = 50
+
+
+class Method(IntEnum):
+    PL = 0
+    LF = 1
+    NPRS = 2
+
+
+@dataclass(frozen=True)
+class Estimator:
+    method: Method = Method.PL
+    logarithmic: bool = False  # the penalty is on log rates
+    smoothing: float = 1.0  # matters only to PL
+
+    @property
+    def prefers_old_trees(self) -> bool:
+        """Older trees have slower rates, whose differences the additive penalty finds smaller."""
+        return self.method != Method.LF and not self.logarithmic
+
+    @property
+    def name(self) -> str:
+        return ("penalized likelihood", "the Langley-Fitch clock", "nonparametric rate smoothing")[self.method]
+
+    def __str__(self) -> str:
+        penalty = "" if self.method == Method.LF else ", log penalty" if self.logarithmic else ", additive penalty"
+        return self.name + penalty + (f", smoothing {self.smoothing:g}" if self.method == Method.PL else "")
+
+
+CLOCK = Estimator(Method.LF)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    tree: Tree
+    counts: Floats  # node x locus: substitutions on the branch above; NaN for the root and where a locus has no data
+    sites: Floats  # of each locus
+    lower: Floats  # each node's minimum age, 0 where it has none
+    upper: Floats  # infinite where it has none; equal to `lower` for a fixed age, which tips usually have
+    clade_names: dict[int, str] = field(default_factory=dict)
+    labels: dict[int, str] = field(default_factory=dict)  # of clades in the tree file, such as support values
+    shape: float = math.inf  # of gamma rates among sites; if finite, counts are negative binomial
+    unscored: tuple[int, ...] = ()  # tips whose counts were not measured, and so cannot test a prediction
+
+    @property
+    def n_loci(self) -> int:
+        return len(self.sites)
+
+    @property
+    def fixed(self) -> Bools:
+        return np.asarray(self.lower == self.upper)
+
+    @property
+    def anchored(self) -> bool:
+        """Whether a fixed age sets the time scale."""
+        return bool((self.lower[self.fixed] > 0).any())
+
+    @cached_property
+    def floor(self) -> Floats:
+        """The greatest minimum age among each node's descendants."""
+        floor, lower, parent = [0.0] * self.tree.n_nodes, self.lower.tolist(), self.tree.parent.tolist()
+        for node in self.tree.upward:
+            floor[parent[node]] = max(floor[parent[node]], floor[node], lower[node])
+        return np.array(floor)
+
+    def describe(self, node: int) -> str:
+        place = self.tree.describe(node)
+        if node == self.tree.root:
+            return f"the root ({self.clade_names[node]})" if node in self.clade_names else "the root"
+        return f"{self.clade_names[node]} {place}" if node in self.clade_names else place
+
+    def faults(self) -> Iterator[tuple[int, str]]:
+        """Why the calibrations cannot date the tree, each with the node at fault, or -1."""
+        for node in np.flatnonzero(self.lower > self.upper).tolist():
+            yield (
+                node,
+                (
+                    f"{self.describe(node)} has the minimum {self.lower[node]:g} above its maximum {self.upper[node]:g}; "
+                    "swap or correct them"
+                ),
+            )
+        yield from self._conflicts()
+        if not self.anchored and not (np.isfinite(self.upper) & (self.upper > 0)).any():
+            what = "minimum ages alone let the tree grow without end" if self.lower.any() else "there is no calibration"
+            yield -1, f"{what}; fix an age, or give a node a maximum"
+
+    def _conflicts(self) -> Iterator[tuple[int, str]]:
+        tree = self.tree
+        for node in (tree.root + np.flatnonzero((self.floor >= self.upper)[tree.root :]))[:MOST_CONFLICTS].tolist():
+            # A clade follows its root in preorder, so the first match lies inside it.
+            later = tree.preorder[np.flatnonzero(tree.preorder == node)[0] + 1 :]
+            below = int(later[np.argmax(self.lower[later] == self.floor[node])])
+            older = "the age" if self.fixed[below] else "the minimum"
+            younger = "the age" if self.fixed[node] else "the maximum"
+            yield (
+                node,
+                (
+                    f"{older} {self.lower[below]:g} of {self.describe(below)} leaves no time below {younger} "
+                    f"{self.upper[node]:g} of its ancestor {self.describe(node)}; correct or drop one of the two"
+                ),
+            )
