@@ -1,7 +1,7 @@
 """The log likelihood as a quadratic in transformed branch lengths (dos Reis & Yang 2011)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from softclock.model.specification import Transform
 
 NONE, SQRT, LOG, ARCSIN = map(int, Transform)
 ZERO_LENGTH, ZERO_OFFSET = 1e-5, 0.1  # under the log transform, a shorter branch gets this offset
+ROUNDING = 1e-6, 1e-3, 4e-3  # what single precision, and four digits, can do to a singular Hessian
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +30,15 @@ class Quadratic:
     slope: Floats
     curvature: NDArray[np.float32]  # in.BV has four digits, and the sampler's speed hangs on this matrix's size
     log_weight: Floats
+    bulge: float = 0.0  # the upward curvature that was taken out, as a share of the diagonal
 
     @classmethod
     def of(cls, fit: BranchFit, transform: Transform, n_states: int) -> "Quadratic":
         size = len(fit.lengths)
         offsets = np.where(fit.lengths < ZERO_LENGTH, ZERO_OFFSET, 0.0)
         constant = offsets if transform == Transform.LOG else np.full(size, 1 - 1 / n_states)
-        return cls.expansion(fit, np.full(size, int(transform)), constant, np.zeros(size))
+        quadratic = cls.expansion(fit, np.full(size, int(transform)), constant, np.zeros(size))
+        return replace(quadratic, bulge=_make_concave(quadratic.curvature))
 
     @classmethod
     def flat(cls, centre: Floats) -> "Quadratic":
@@ -73,6 +76,27 @@ class Quadratic:
 
     def _times(self, z: Floats) -> Floats:
         return np.einsum("ij,j->i", self.curvature, z)  # unlike @, makes no float64 copy of the matrix
+
+
+def _make_concave(curvature: NDArray[np.float32]) -> float:
+    """In place: along a direction that curves upwards, the chain would run away. Returns the bulge, past rounding."""
+    scale = np.sqrt(abs(curvature.diagonal().astype(float)))
+    scale = np.where(scale > 0, scale, 1)
+    precision, diagonal = curvature / -scale, np.diag_indices(len(scale))
+    precision /= scale[:, None]
+    for ridge in ROUNDING:
+        precision[diagonal] += ridge
+        try:
+            np.linalg.cholesky(precision)
+        except np.linalg.LinAlgError:
+            precision[diagonal] -= ridge
+        else:
+            curvature[diagonal] -= ridge * scale**2 * (ridge > ROUNDING[0])
+            return 0.0
+    values, vectors = np.linalg.eigh(precision)
+    vectors = vectors[:, values < 0] * scale[:, None]
+    curvature += (vectors * values[values < 0]) @ vectors.T
+    return -float(values[0])
 
 
 def inverse_derivatives(lengths: Floats, transform: Ints, constant: Floats) -> tuple[Floats, Floats]:

@@ -48,7 +48,7 @@ class Chains:
         self.progress = progress or self._start()
         self.sampler = self._sampler(self.progress, self.quadratics)
         self.diagnostics: Diagnostics | None = None
-        self.worst_ess = math.nan
+        self.worst_ess, self.reviewed_at = math.nan, 0
         if self.progress.stage == Stage.SAMPLING:
             self._adopt(self.progress)
 
@@ -146,6 +146,7 @@ class Chains:
             self.progress = self._first_sampling(progress)
         elif self.settings.ess:
             self.progress, self.worst_ess, self.diagnostics = stopping.review(progress, self.judged, self.settings.ess)
+            self.reviewed_at = progress.iterations
         else:
             self.progress = progress
 

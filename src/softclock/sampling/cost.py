@@ -12,6 +12,7 @@ from softclock.arrays import Floats
 from softclock.model.loci import Alignment
 from softclock.model.specification import Clock, Likelihood, Model
 from softclock.sampling import state as layout
+from softclock.sampling.moves import MOVE
 from softclock.sampling.state import Records
 from softclock.sampling.target import LEAST_GIVE, Target
 
@@ -65,7 +66,7 @@ def forecast(analysis: Analysis, threads: int = 1) -> Forecast:
         PER_MOVE * (1 + n_loci) + ENTRIES_PER_NODE * (PER_AGE + n_loci * _piece_seconds(model, following))
     )
     squares = sum(locus.tree.n_branches**2 for locus in model.loci) * (model.likelihood != Likelihood.NONE)
-    per_chain = n_nodes * n_loci * (layout.PIECE.itemsize + layout.BRANCH.itemsize + 2 * layout.MOVE.itemsize)
+    per_chain = n_nodes * n_loci * (layout.PIECE.itemsize + layout.BRANCH.itemsize + 2 * MOVE.itemsize)
     shared = 16 * squares
     if model.likelihood == Likelihood.EXACT:
         iteration += likelihood_seconds(model) * (3 + np.log2(n_nodes) / 2)

@@ -1,0 +1,96 @@
+"""Can the approximate likelihood be trusted for this analysis?"""
+
+import numpy as np
+
+from softclock.analyses.hessian import _warnings
+from softclock.arrays import Floats
+from softclock.draws import Draws
+from softclock.errors import InputError
+from softclock.io.findings import listing
+from softclock.likelihood.approximation import Quadratic
+from softclock.likelihood.fit import fit_branches
+from softclock.likelihood.incremental import pack, propose, workspace
+from softclock.model.loci import Alignment, Locus
+from softclock.model.specification import Likelihood, Model, Substitution
+from softclock.model.substitution import describe
+from softclock.parallel import Executor
+from softclock.sampling.chains import Chains
+
+BEYOND_REPAIR = 0.5
+N_SCORED = 400
+LARGE_SHIFT, LARGEST_CHANCE_Z = 0.5, 6.0  # posterior standard deviations; allows for many columns and autocorrelation
+RECOMPUTE = "recompute it with `softclock hessian`"
+
+
+def review_hessians(model: Model) -> list[str]:
+    """Warnings on saturated branches and repaired Hessians; an InputError for one that is beyond repair."""
+    warnings = list(_warnings(model.loci)) if can_score_exactly(model) else []
+    for number, locus in enumerate(model.loci, 1):
+        assert locus.fit
+        with np.errstate(all="ignore"):
+            bulge = Quadratic.of(locus.fit, model.transform, model.n_states).bulge
+        if not bulge < BEYOND_REPAIR:
+            raise InputError(f"in.BV, locus {number}: the Hessian is far from that of a maximum; {RECOMPUTE}")
+        if bulge:
+            warnings.append(
+                f"The Hessian of locus {number} curves upwards in some directions (by up to {bulge:.1%} of its "
+                f"diagonal), where the chain would have run away. They were made flat; to be safe, {RECOMPUTE}."
+            )
+    return warnings
+
+
+def can_score_exactly(model: Model) -> bool:
+    real = all(isinstance(locus.data, Alignment) for locus in model.loci)
+    return model.likelihood == Likelihood.APPROXIMATE and real and model.substitution is not None
+
+
+def score_exactly(chains: Chains, executor: Executor) -> tuple[bool, str]:
+    """Whether the approximation has moved the answer, and a sentence on it.
+
+    To first order, a mean moves by its covariance with the exact log likelihood less the approximate one.
+    """
+    model, progress = chains.target.model, chains.progress
+    assert model.substitution
+    draws = chains.further_draws(-(-N_SCORED // len(progress.chains)), max(round(progress.autocorrelation_time / 4), 1))
+    sites = zip(model.loci, _branch_lengths(chains, draws), strict=True)
+    errors = model.power * (sum(executor.map(_exact, sites, model.substitution)) - draws["lnL"].ravel())
+    names = [name for name in chains.tuned_columns if name != "lnL"]
+    values = draws.values.reshape(len(errors), -1)[:, [draws.columns.index(name) for name in names]]
+    shifts = (errors - errors.mean()) @ (values - values.mean(axis=0)) / len(errors) / values.std(axis=0)
+    limit = max(LARGE_SHIFT, LARGEST_CHANCE_Z * errors.std() / np.sqrt(len(errors)))
+    scored = f"{len(errors)} draws were scored with the exact likelihood ({describe(model.substitution)})"
+    moved = [
+        f"{names[at]} {'higher' if shifts[at] > 0 else 'lower'}"
+        for at in np.argsort(-abs(shifts))
+        if abs(shifts[at]) > limit
+    ]
+    if not moved:
+        return False, f"{scored}: it would move no mean by more than about {limit:.1f} posterior standard deviations."
+    return True, (
+        f"The approximate likelihood has moved the answer. {scored}, which would put {listing(moved)}, by "
+        f"{limit:.1f} posterior standard deviations or more. Was in.BV made under another model? Run with usedata = 1."
+    )
+
+
+def _branch_lengths(chains: Chains, draws: Draws) -> list[Floats]:
+    """For each locus: draw x branch."""
+    target, tree = chains.target, chains.target.model.tree
+    values = draws.values.reshape(-1, len(draws.columns))
+    durations = tree.durations(target.all_ages(values[:, : tree.n_tips - 1]))
+    if target.relaxed:
+        rates = values[:, [name.startswith("r_") for name in draws.columns]]
+        rates = np.insert(rates.reshape(len(values), -1, tree.n_nodes - 1), tree.root, 0, axis=2)
+    else:
+        rates = values[:, tree.n_tips - 1 :, None]
+    return [
+        np.array([locus.tree.branch_lengths(pieces) for pieces in rates[:, index] * durations])
+        for index, locus in enumerate(target.model.loci)
+    ]
+
+
+def _exact(substitution: Substitution, site: tuple[Locus, Floats]) -> Floats:
+    """With the substitution parameters at their estimates, as the approximation has them."""
+    locus, lengths = site
+    parameters, data = fit_branches(locus, substitution).parameters, pack([locus], substitution)
+    work = workspace(data)
+    return np.array([propose(data, work, 0, draw, parameters) for draw in lengths])

@@ -1,0 +1,23 @@
+import argparse
+import logging
+
+from softclock.cli.options import add_common, add_control, common_keywords
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_control(parser)
+    add_common(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from softclock.analyses.run import run
+    from softclock.cli.progress_bar import progress_bar
+    from softclock.result import Result
+
+    with progress_bar(arguments.quiet) as observe:
+        result = run(arguments.control, observe=observe, **common_keywords(arguments))
+    if not arguments.quiet:
+        print(result)
+    elif isinstance(result, Result) and not result.converged:
+        logging.getLogger("softclock").warning(result.verdict)
+    return result.exit_status
