@@ -64,10 +64,10 @@ class _CompileNotice(event.Listener):
 
     def __init__(self) -> None:
         message = "Compiling for this machine; this happens once and takes up to a minute."
-        self.notify = cache(partial(logging.getLogger("softclock").info, message))
+        self._say_once = cache(partial(logging.getLogger("softclock").info, message))
 
     def on_start(self, _: event.Event) -> None:
-        self.notify()
+        self._say_once()
 
     def on_end(self, _: event.Event) -> None:
         pass
