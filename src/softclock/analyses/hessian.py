@@ -85,8 +85,9 @@ def hessian(
     model = analysis.model
     sites = [locus.data.n_sites for locus in model.loci if isinstance(locus.data, Alignment)]
     if not model.substitution or len(sites) < len(model.loci) or max(sites) <= DUMMY_SITES:
+        source = analysis.name if path is analysis else path
         raise InputError(
-            f"{analysis.name if path is analysis else path}: a Hessian needs the real alignment, of over {DUMMY_SITES} sites, and a model; "
+            f"{source}: a Hessian needs the real alignment, of over {DUMMY_SITES} sites, and a model; "
             "name them with seqfile and model"
         )
     # A lone task stays on this thread, where Ctrl-C reaches it.

@@ -17,6 +17,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 _DOUBLE, _LANE, _BITS = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 _MANTISSA_BITS, _EXPONENT_BIAS = 52, 1023
+_REGISTER = 4  # numbers; every width is a multiple
 
 
 class Vector(types.Type):
@@ -109,14 +110,23 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 @_intrinsic
 def apply(_: Any, matrix: Any, vector: Any) -> Any:
-    """matrix @ vector."""
+    """matrix @ vector.
+
+    Spreading one entry over a whole register is slow, and swapping entries is fast. So each lane takes the entries
+    in an order of its own, and the matrix is rearranged to match, which the compiler does once for a whole loop.
+    """
+    lanes = range(vector.width)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        columns = cgutils.unpack_tuple(builder, arguments[0])
-        entries = [_shuffle(builder, arguments[1], [lane] * vector.width) for lane in range(vector.width)]
-        result = builder.fmul(columns[0], entries[0])
-        for column, entry in zip(columns[1:], entries[1:], strict=True):
-            result = _add_product(builder, result, column, entry)
+        columns, result = cgutils.unpack_tuple(builder, arguments[0]), None
+        for turn in lanes:
+            taken = [turn ^ (lane % _REGISTER) for lane in lanes]
+            factors = columns[turn]
+            for column in sorted(set(taken) - {turn}):
+                chosen = ir.Constant(ir.VectorType(ir.IntType(1), len(lanes)), [entry == column for entry in taken])
+                factors = builder.select(chosen, columns[column], factors)
+            entries = _shuffle(builder, arguments[1], taken)
+            result = _add_product(builder, result, factors, entries) if turn else builder.fmul(factors, entries)
         return result
 
     return vector(matrix, vector), emit

@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from softclock.arrays import Floats
-from softclock.likelihood.adjoint import pass_down
+from softclock.likelihood.adjoint import Derivatives, pass_down
 from softclock.likelihood.brownian import character_scores, contrast_log_likelihood
-from softclock.likelihood.incremental import propose, workspace
+from softclock.likelihood.incremental import Workspace, propose, workspace
 from softclock.likelihood.layout import ExactData, Skeleton, pack_sites
 from softclock.model.discrete_gamma import class_rates
 from softclock.model.loci import Alignment, Characters, Locus, LocusTree
@@ -64,7 +64,6 @@ class SequenceSurface:
         self._blocks = list(self._pack(_SLOPE_BLOCK, share_rows=True))
         # The blocks take turns in one workspace, which is harmless as long as nothing is accepted.
         self._work = workspace(max(self._blocks, key=lambda block: len(block.rows)))
-        self._by_matrix = np.empty_like(self._work.matrices[:, 0], order="C")
 
     def _pack(self, size: int, share_rows: bool) -> Iterator[ExactData]:
         alignment, substitution = self._alignment, self._substitution
@@ -75,58 +74,59 @@ class SequenceSurface:
             block = replace(alignment, patterns=alignment.patterns[:, chosen], weights=alignment.weights[chosen])
             yield pack_sites(self._skeleton, block, self._process, substitution, share_rows=share_rows)
 
+    def _flux(self, parameters: Floats) -> Floats:
+        return self._process.frequencies[:, None] * self._process.rate_matrix(parameters)
+
     def slope(self, lengths: Floats, parameters: Floats) -> tuple[float, Floats]:
         lengths, parameters = np.array(lengths, dtype=float), np.array(parameters, dtype=float)
-        log_likelihood, by_matrix = 0.0, np.zeros(())
+        flux, found, n_classes = self._flux(parameters), _derivatives_for(self._work), self._substitution.n_classes
+        log_likelihood, by_distance, by_matrix = 0.0, np.zeros(()), np.zeros(())
         for block in self._blocks:
             log_likelihood += propose(block, self._work, 0, lengths, parameters)
-            pass_down(block, self._work, self._by_matrix)
-            by_matrix = by_matrix + self._by_matrix
-        if log_likelihood == -np.inf:
-            return log_likelihood, np.full(len(lengths) + self.n_parameters, np.nan)
-        return log_likelihood, self._chain_rule(by_matrix[self._node_of_branch], lengths, parameters)
+            if log_likelihood == -np.inf:
+                return log_likelihood, np.full(len(lengths) + self.n_parameters, np.nan)
+            pass_down(block, self._work, flux, found)
+            by_distance = by_distance + found.by_distance[self._node_of_branch]
+            if self._process.n_exchange_parameters:
+                by_matrix = by_matrix + found.by_matrix[self._node_of_branch]
 
-    def _chain_rule(self, by_matrix: Floats, lengths: Floats, parameters: Floats) -> Floats:
-        """From the derivatives by each transition matrix (branch x class x to x from)."""
-        process, n_classes = self._process, self._substitution.n_classes
-        eigenvalues, right, left = process.spectrum(parameters)
         rates = self._work.rates[0]
-        distances = np.outer(lengths, rates).reshape(-1, 1)
-        decay = np.exp(distances * eigenvalues)
-        by_matrix = by_matrix.reshape(len(distances), -1)
-        by_mode = by_matrix @ np.einsum("jy,jx->yxj", left, left).reshape(-1, len(left))
-        by_distance = ((by_mode * decay) @ eigenvalues).reshape(-1, n_classes)
         slopes = [by_distance @ rates]
-
-        if process.n_exchange_parameters:
-            # In the eigenvectors' basis, the derivative of exp(Qs) by Q is a table of divided differences.
-            gaps = np.maximum(distances[..., None] * np.abs(eigenvalues[:, None] - eigenvalues), 1e-300)
-            divided = (
-                np.maximum(decay[:, :, None], decay[:, None, :]) * (np.expm1(-gaps) / -gaps) * distances[..., None]
-            )
-            by_pair = by_matrix @ np.einsum("ly,jx->yxjl", left, left).reshape(left.size, left.size)
-            by_q = left.T @ np.einsum("sjl,sjl->jl", by_pair.reshape(divided.shape), divided) @ right.T
-            matrix, mean_rate = process.unscaled(process.exchangeabilities(parameters))
-            term_matrices, term_rates = process.unscaled(process.terms[1:])
-            slopes.append((by_q * (term_matrices - matrix * term_rates / mean_rate) / mean_rate).sum(axis=(1, 2)))
+        if self._process.n_exchange_parameters:
+            slopes.append(_exchange_slopes(self._process, parameters, np.outer(lengths, rates).ravel(), by_matrix))
         if n_classes > 1:
             step = 1e-4 * parameters[-1]
             lower, upper = class_rates(n_classes, parameters[-1] + np.array([[-step], [step]]))
             slopes.append([lengths @ by_distance @ (upper - lower) / (2 * step)])
-        return np.concatenate(slopes)
+        return log_likelihood, np.concatenate(slopes)
 
     def scores(self, lengths: Floats, parameters: Floats) -> Iterator[Floats]:
         lengths, parameters = np.array(lengths, dtype=float), np.array(parameters, dtype=float)
-        flux = self._process.frequencies[:, None] * self._process.rate_matrix(parameters)
-        work = None
+        flux, work = self._flux(parameters), None
         for block in self._pack(_SCORE_BLOCK, share_rows=False):
             work = work or workspace(block)  # the first block is the largest
+            found = _derivatives_for(work)
             propose(block, work, 0, lengths, parameters)
-            pass_down(block, work, self._by_matrix)
-            first = block.nodes[1]
-            pairs = work.messages[first["start"] :][: 2 * len(lengths) * first["size"]]
-            outside, message = pairs.reshape(len(lengths), 2, -1, len(flux)).swapaxes(0, 1)
-            by_class = ((message @ flux) * outside) @ np.ones(len(flux))
-            weighted = work.rates[0] @ by_class.reshape(len(lengths), block.n_classes, -1)
-            weights = block.weights[: first["n_rows"]]
+            pass_down(block, work, flux, found)
+            weighted = found.by_row[: len(block.rows)].reshape(len(lengths), -1)
+            weights = block.weights[: weighted.shape[1]]
             yield weighted[self._node_of_branch - 1] / np.sqrt(np.where(weights > 0, weights, 1))
+
+
+def _derivatives_for(work: Workspace) -> Derivatives:
+    shape = work.matrices[:, 0].shape
+    return Derivatives(np.empty(len(work.scales)), np.empty(shape[:2]), np.empty(shape))
+
+
+def _exchange_slopes(process: Process, parameters: Floats, distances: Floats, by_matrix: Floats) -> Floats:
+    """The chain rule, from each transition matrix exp(Q distance) to Q and on to its parameters."""
+    eigenvalues, right, left = process.spectrum(parameters)
+    # In the eigenvectors' basis the first step is a table of divided differences of the exponential.
+    larger = np.maximum(eigenvalues[:, None], eigenvalues).reshape(-1, 1)
+    gaps = np.maximum(np.abs(eigenvalues[:, None] - eigenvalues).reshape(-1, 1), 1e-30)
+    divided = np.exp(larger * distances) * np.expm1(-gaps * distances) / -gaps
+    by_pair = np.einsum("ly,jx->jlyx", left, left).reshape(left.size, -1) @ by_matrix.reshape(-1, left.size).T
+    by_q = left.T @ np.vecdot(by_pair, divided).reshape(left.shape) @ right.T
+    matrix, mean_rate = process.unscaled(process.exchangeabilities(parameters))
+    term_matrices, term_rates = process.unscaled(process.terms[1:])
+    return (by_q * (term_matrices - matrix * term_rates / mean_rate) / mean_rate).sum(axis=(1, 2))
