@@ -1,0 +1,9 @@
+* Case (d') of dos Reis & Yang (2013), table 6 and figure 11: the root's is too old, the other too young.
+* The true ages are 2 and 1. There are no sequences: `softclock infinite-sites` reads FixedDsClock1.txt.
+* Table 6 prints G(200, 200) for the younger node; equation 26 and the text have G(170, 200).
+
+       seed = 1
+   treefile = gamma-d.tree
+      clock = 1
+    BDparas = 1 1 0 C
+rgene_gamma = 1 1

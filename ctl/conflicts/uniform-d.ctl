@@ -1,0 +1,8 @@
+* Case (d) of dos Reis & Yang (2013), table 6 and figure 11: the root's is too old, the other too young.
+* The true ages are 2 and 1. There are no sequences: `softclock infinite-sites` reads FixedDsClock1.txt.
+
+       seed = 1
+   treefile = uniform-d.tree
+      clock = 1
+    BDparas = 1 1 0 C
+rgene_gamma = 1 1
