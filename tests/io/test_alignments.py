@@ -19,7 +19,8 @@ def interleaved(sequences, header, again=""):
 
 
 def nexus(matrix, options=""):
-    return f"#NEXUS\n[it's a note]\nBEGIN DATA;\nDIMENSIONS NTAX=5 NCHAR=30;\nFORMAT DATATYPE=DNA MISSING=? GAP=- {options};\nMATRIX\n{matrix};\nEND;\n"
+    start = "#NEXUS\n[it's a note]\nBEGIN DATA;\nDIMENSIONS NTAX=5 NCHAR=30;"
+    return f"{start}\nFORMAT DATATYPE=DNA MISSING=? GAP=- {options};\nMATRIX\n{matrix};\nEND;\n"
 
 
 def dotted(sequences):
@@ -204,3 +205,14 @@ def test_partitions(study, text):
 )
 def test_bad_partitions(study, text, words):
     assert words in study.refusal(partitions=study.write("parts.txt", text))
+
+
+def test_nexus_polymorphisms_and_places(study, clean):
+    text = nexus(rows(study.sequences, "{name} {row}\n"))
+    assert study.meaning(study.load(sequences=text.replace("TRC", "T{AG}C"))) == clean
+    assert "apes.phy:8: Pan has 29 sites" in study.refusal(sequences=text.replace("Pan A", "Pan "))
+
+
+def test_match_character_in_the_first_nexus_row(study):
+    text = nexus(rows(dotted(study.sequences), "{name} {row}\n"), "MATCHCHAR=.")
+    assert "`.` at site 1 of Homo" in study.refusal(sequences=text.replace("Homo A", "Homo ."))

@@ -144,3 +144,10 @@ def test_published_analyses(shared):
             analysis = load(path)
             assert analysis.hessian_only or analysis.model.tree.root in analysis.model.calibrations
             assert not analysis.clade_names and "another unit" not in "".join(analysis.notices)
+
+
+@pytest.mark.slow
+def test_hessian_that_cannot_fit_is_refused_at_once(study):
+    ladder = "(" * 199_999 + "t0" + "".join(f",t{tip})" for tip in range(1, 200_000)) + ";"
+    study.write("in.BV", f"200000\n{ladder}\n")
+    assert "needs 1,280.0 GB of memory" in study.refusal(tree=ladder, seqfile=None, usedata=2)

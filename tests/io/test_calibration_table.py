@@ -38,8 +38,10 @@ def keys(study, text, **others):
         .replace("12", ".012"),
         "".join(f",{line},\n" for line in CSV.splitlines()),
         CSV.partition("\n")[2],
-        'max,min,tips,clade,notes\n30,15,"Homo, Pan, Pongo",Apes,"a\nb"\n8,6.5,Homo Pan,Hominini,\n-,12,Pongo;Hylobates,Asian apes',
-        "name,tip1,tip2,calibration\nApes,Homo,Pongo,B(15, 30)\nHominini,Homo,Pan,'>6.5<8'\nAsian apes,Pongo,Hylobates,L(12)",
+        'max,min,tips,clade,notes\n30,15,"Homo, Pan, Pongo",Apes,"a\nb"\n8,6.5,Homo Pan,Hominini,\n'
+        "-,12,Pongo;Hylobates,Asian apes",
+        "name,tip1,tip2,calibration\nApes,Homo,Pongo,B(15, 30)\nHominini,Homo,Pan,'>6.5<8'\n"
+        "Asian apes,Pongo,Hylobates,L(12)",
         "Apes;Homo;Pongo;'B(15,30)'\nHominini;Homo;Pan;'B(6.5,8)'\nAsian apes;Pongo;Hylobates;'L(12)'",
     ],
 )
@@ -98,6 +100,7 @@ def test_labels_and_root_age_keep_the_models_unit_unless_they_say_ma(study, clea
         ("6.5,8", "6,5,8", "more cells than the heading"),
         ("6.5", "~6.5", "the minimum `~6.5` is not a number"),
         ("30", '"1,030"', "could be 1030 or 1.030"),
+        ("30", "3.000", "could group thousands"),
         ("Homo,Pan", "Pan,Pongo", "keep one"),
         ("6.5,8", "35,40", "Hominini (Homo, Pan) has a minimum of 35 Ma"),
         ("max", "maxx", "is `maxx` a bound?"),
@@ -114,4 +117,12 @@ def test_table_and_tree_must_agree(study):
     assert study.load(**keys(study, CSV.replace("6.5", "6"), tree=study.tree)).model.calibrations[7].limits == (
         0.06,
         0.08,
+    )
+
+
+def test_windows_encoding_matters_only_in_cells_that_are_read(study):
+    text = CSV.replace("max", "max,source").replace("30", "30,Müller 2020")
+    assert study.load(**keys(study, text.encode("cp1252"))).model.calibrations == EXPECTED
+    assert "fossils.csv:2: this is not UTF-8" in study.refusal(
+        **keys(study, text.replace("Apes", "Äpes").encode("cp1252"))
     )

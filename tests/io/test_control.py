@@ -39,6 +39,8 @@ def test_respelt_file_means_the_same(study, clean, respell):
         {"BDparas": "1,1,0"},
         {"BDparas": "1, 1, 0 Conditional"},
         {"BDparas": None},
+        {"BDparas": '"1 1 0 c"', "usedata": "'1'"},
+        {"BDparas": "1\uff0c1\uff0c0"},
         {"RootAge": "<.3"},
         {"RootAge": '"<0.3"'},
         {"RootAge": "U(.3)"},
@@ -54,6 +56,7 @@ def test_respelt_file_means_the_same(study, clean, respell):
         {"nsample": "1,000"},
         {"nsample": "1 000"},
         {"nsample": "1e3"},
+        {"clock": "2   1: global clock; 2: independent"},
         {"model": "JC69", "clock": "independent"},
         {"checkpoint": "1 0.02 s.ckpt", "noisy": "3", "icode": "0", "aaRatefile": "/old/cluster/lg.dat"},
         {"TipDate": "0", "fossilerror": "0", "duplication": "0", "cleandata": "0"},
@@ -103,6 +106,7 @@ def test_values(study, keys, field, expected):
         ({"alpha": "0,5"}, "decimal mark"),
         ({"rgene_gamma": "2 7,81"}, "decimal mark"),
         ({"nsample": "20.000"}, "whole number"),
+        ({"nsample": "2 500"}, "whole number"),
         ({"nsample": "20k"}, "cannot read"),
         ({"nsample": "1e999"}, "cannot read"),
         ({"rgene_gamma": "2"}, "shape rate"),
@@ -227,7 +231,7 @@ def test_overrides_take_python_values(study):
     analysis = load("run.ctl", CLOCK=3, rgene_gamma=(2, 8.5), cleandata=True, treefile=Path("apes.tree"), nsample=None)
     assert (analysis.model.clock, analysis.model.rate_prior, analysis.chain.ess) == (3, LocusPrior(2, 8.5), 1000)
     assert analysis.model.loci[0].data.n_sites == 26
-    with pytest.raises(InputError, match="--set clok: unknown key clok. Did you mean clock"):
+    with pytest.raises(InputError, match=r"--set clok: unknown key clok\. Did you mean clock"):
         load("run.ctl", clok=1)
 
 

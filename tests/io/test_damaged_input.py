@@ -8,8 +8,9 @@ from softclock.errors import InputError
 from softclock.io.load import load
 
 PIECES = [
-    *"()[]{},;:'\"#*<>=@.-?\\/ \t\n\r\0\x1b%&|", "\ufeff", "\xa0", "\u2019", "\u0663", "\xb2", "\xdf", "\u0130", "\u017f",
-    "0", "-1", "1", "2", "3", "1e999", "1e-320", "1e308", "nan", "inf", "9" * 30, "9" * 5000, " P", " I", " M", "B(", "#1",
+    *"()[]{},;:'\"#*<>=@.-?\\/ \t\n\r\0\x1b%&|", "\ufeff", "\xa0", "\u2019", "\u0663", "\xb2", "\xdf", "\u0130",
+    "\u017f", "0", "-1", "1", "2", "3", "1e999", "1e-320", "1e308", "nan", "inf", "9" * 30, "9" * 5000,
+    " P", " I", " M", "B(", "#1",
     "Homo", "Pan", "Ma", "G(1e-9,1)", "ST(-5,1,1,1)", "\nTipDate = 1 1\n", "\nduplication = 1\n", "\nusedata = 3\n",
 ]  # fmt: skip
 RICH = {"model": 4, "alpha": 1, "ncatG": 4, "timeunit": 100, "outgroup": "Pongo, Hylobates", "fossilerror": "1 10 0"}
@@ -97,3 +98,22 @@ def test_damage_is_read_or_refused(study, parser, trials):
         except InputError as error:
             refusals.append(error.problems)
     assert refusals and all(problems and max(map(len, problems)) < 1000 for problems in refusals)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("parser", "old", "new", "words"),
+    [
+        ("tree", "Hy", "Hy" + " " * 60_000, "300 characters"),
+        ("tree", "Pongo", "Pongo" + "9" * 5000, "300 characters"),
+        ("nexus", "ntax", "ntax" + "=5 nchar" * 8000, "NEXUS|ntax|header"),
+        ("in.BV", "0.04,", "1e308,", "too large"),
+        ("control", "seed", "a note\n" * 100_000 + "seed", "not a control file"),
+    ],
+    ids=range(5),
+)
+def test_what_fuzzing_found(study, parser, old, new, words):
+    name, text = prepare(study, parser)
+    study.write(name, text.replace(old, new, 1))
+    with pytest.raises(InputError, match=words):
+        load("run.ctl")

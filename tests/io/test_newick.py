@@ -57,7 +57,8 @@ def test_several_trees():
         ("b", "a"),
         ("c", "d"),
     ]
-    nexus = "#nexus\n[tree x = (no);]\nbegin trees;\ntranslate 1 a,\n2 'b c';\ntree * one [&lnP=-1] = (1,2);\nUTREE 2 = (2,1);\nend;"
+    nexus = "#nexus\n[tree x = (no);]\nbegin trees;\ntranslate 1 a,\n2 'b c';\n"
+    nexus += "tree * one [&lnP=-1] = (1,2);\nUTREE 2 = (2,1);\nend;"
     assert [(n.name, n.tree.names, n.lines[0]) for n in iterate_trees(nexus)] == [
         ("one", ("a", "b c"), 6),
         ("2", ("b c", "a"), 7),
@@ -79,5 +80,5 @@ def test_several_trees():
     ],
 )
 def test_damage_is_located(text):
-    with pytest.raises(InputError, match="my.tree:2: "):
+    with pytest.raises(InputError, match=r"my\.tree:2: "):
         parse_newick("\n" + text, "my.tree")

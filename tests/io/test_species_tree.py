@@ -241,3 +241,14 @@ def test_rescaling_is_a_change_of_variable(calibration):
     calibration, ages = Calibration.of(*calibration), np.linspace(0.8, 2.2, 9)
     scaled = rescaled(calibration, 100).log_density(100 * ages)
     np.testing.assert_allclose(scaled + np.log(100), calibration.log_density(ages), atol=1e-9)
+
+
+def test_windows_encoding_matters_only_in_the_tree_itself(study, clean):
+    assert study.meaning(study.load(tree=f"{PLAIN};\nafter Müller".encode("cp1252"))) == clean
+    assert "apes.tree:1: this is not UTF-8" in study.refusal(tree=f"{PLAIN}Äpes;".encode("cp1252"))
+
+
+def test_deep_ladder_is_rooted_and_calibrated(study):
+    ladder = "(" * 4999 + "t0,t1)'>.1'" + "".join(f",t{tip})" for tip in range(2, 5000)) + ";"
+    model = study.load(tree=ladder, outgroup="t2", seqfile=None, usedata=0).model
+    assert [len(model.tree.tips_of(node)) for node in model.calibrations] == [5000, 2]

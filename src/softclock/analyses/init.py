@@ -118,11 +118,11 @@ def init(
 
 
 def _is_tree(path: Path) -> bool:
-    return re.match(r"[\s\d]*+(\[[^\]]*+\]\s*+)?\(", read_text(path)) is not None
+    return re.match(r"[\s\d]*+(\[[^\]]*+\]\s*+)?\(", read_text(path, "replace")) is not None
 
 
 def _first_settings(alignments: list[Path], tree: Path, chosen: Mapping[str, str]) -> dict[str, str]:
-    species = Species(parse_newick(read_text(tree), tree).tree.names)
+    species = Species(parse_newick(read_text(tree, "replace"), tree).tree.names)
     is_dna = [
         None if block.characters else looks_like_dna(block)
         for path in alignments

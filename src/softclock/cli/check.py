@@ -13,7 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from softclock.analyses.check import check
 
-    result = check(arguments.control, **common_keywords(arguments) | {"write": False})
+    keywords = common_keywords(arguments)
+    keywords["write"] = False
+    result = check(arguments.control, **keywords)
     if not arguments.quiet:
         print(result)
     return 0

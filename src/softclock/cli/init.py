@@ -29,9 +29,8 @@ def execute(arguments: argparse.Namespace) -> int:
     from softclock.analyses.init import init
 
     keys = {key: getattr(arguments, key) for key in _KEYS if getattr(arguments, key)} | dict(arguments.set)
-    draft = init(
-        arguments.alignments, arguments.tree, **keys | {"name": arguments.name, "out": arguments.out, "write": True}
-    )
+    keys.update(name=arguments.name, out=arguments.out, write=True)
+    draft = init(arguments.alignments, arguments.tree, **keys)
     if not arguments.quiet:
         print(draft)
     return 0

@@ -14,12 +14,14 @@ from softclock.errors import InputError
 from softclock.io.findings import Findings, Species, counted
 from softclock.io.limits import require_memory
 from softclock.io.phylip import SKIPPED, Block, PhylipReader
-from softclock.io.text import excerpt, line_at, read_text
+from softclock.io.text import excerpt, line_at, read_text, without_comments
 from softclock.model.loci import DNA, Alignment, Alphabet
 
 _SAME_AS_FIRST, _INVALID = 254, 255
 _CHUNK = 2**16
-_NEXUS_DATA = re.compile(r"\bbegin\s+(?:data|characters|taxa)\s*;.*?(?:\bend(?:block)?\s*;|\Z)", re.I | re.S)
+_NEXUS_MATRIX = re.compile(r";\s*+matrix\b", re.IGNORECASE)
+_NEXUS_COMMAND = re.compile(r"(?<=;)\s*+((?:dimensions|format)\b[^;]{0,1000}+;)", re.IGNORECASE)
+_POLYMORPHISM = re.compile(r"(?m:^[ \t]*+'[^'\n]*+')|[({]([A-Za-z, ]{1,60}+)[)}]")
 
 
 def read_blocks(path: Path, species: Species, findings: Findings) -> Iterator[Block]:
@@ -28,7 +30,7 @@ def read_blocks(path: Path, species: Species, findings: Findings) -> Iterator[Bl
         require_memory(4 * path.stat().st_size, f"{path}: reading it", "split it into several files")
     text = read_text(path)
     if re.match(r"\s*+#nexus", text, re.IGNORECASE):
-        yield _nexus(text, path)
+        yield _nexus(text, path, species, findings)
         return
     blocks = PhylipReader(text, path, species, findings).blocks() if not re.match(r"\s*+>", text) else iter(())
     if first := next(blocks, None):
@@ -61,21 +63,35 @@ def _fasta(text: str, start: int, path: Path, species: Species) -> Block:
     return _aligned(block)
 
 
-def _nexus(text: str, path: Path) -> Block:
+def _nexus(text: str, path: Path, species: Species, findings: Findings) -> Block:
+    """Biopython reads the commands. The rows go to the PHYLIP reader, as Biopython takes quadratic time over them."""
     from Bio.Nexus.Nexus import Nexus
 
+    text = without_comments(text)
+    if not (matrix := _NEXUS_MATRIX.search(text)):
+        raise InputError(f"{path}: this NEXUS file has no matrix; give one with a data block")
+    commands = "\n".join(_NEXUS_COMMAND.findall(text, 0, matrix.end())[:10])
     try:
-        # Biopython would recurse into the trees, so it sees the data alone.
-        nexus = Nexus(io.StringIO("\n".join(["#NEXUS", *_NEXUS_DATA.findall(re.sub(r"\[[^\[\]]*+\]", "", text))])))
-        rows = {name: str(nexus.matrix[name]) for name in nexus.taxlabels}
+        nexus = Nexus(io.StringIO(f"#NEXUS\nbegin data;\n{commands}\nend;"))
+        header = f"{int(nexus.ntax):d} {int(nexus.nchar):d}{' I' * bool(nexus.interleave)}"
+        unknown = f"{nexus.missing or '?'}{nexus.gap or '-'}".encode()
     except Exception as error:  # it raises many kinds on a damaged file
-        reason = excerpt(str(error), 100) or "it ends too soon"
+        reason = excerpt(str(error), 100)
         raise InputError(
             f"{path}: cannot read the NEXUS data block ({reason}); check ntax, nchar and datatype"
         ) from None
-    unknown = str.maketrans(dict.fromkeys((nexus.missing or "?")[0] + (nexus.gap or "-")[0], "?"))
-    sequences = [row.translate(unknown).encode() for row in rows.values()]
-    return _aligned(Block(str(path), list(rows), [str(path)] * len(rows), sequences))
+
+    def ambiguity(found: re.Match[str]) -> str:
+        states = "".join(sorted(set(found[1].upper()) - set(", "))) if found[1] else ""
+        return nexus.rev_ambiguous_values.get(states, "?") if states else found[0]
+
+    rows = text[matrix.end() :].partition(";")[0]
+    rows = _POLYMORPHISM.sub(ambiguity, rows) if "(" in rows or "{" in rows else rows
+    reader = PhylipReader(f"{header}\n{rows}", path, species, findings, line_at(text, matrix.end()) - 1)
+    if not (block := next(reader.blocks(), None)):
+        raise InputError(f"{path}: ntax and nchar must count the rows and sites; correct them")
+    block.sequences = [row.translate(bytes.maketrans(unknown, b"?" * len(unknown))) for row in block.sequences]
+    return block
 
 
 def _aligned(block: Block) -> Block:

@@ -107,6 +107,7 @@ def _read_block(
         raise InputError(f"{place}: the tree needs two or more species, each named once. {RECOMPUTE}")
     tree = tree_of(np.sort(tips))
     size = tree.n_branches
+    require_memory(8 * size**2, f"{place}: the Hessian of {len(tips):,} species", "use fewer species in each locus")
     as_written, embedded = _match_branches(newick, np.searchsorted(tree.tips, tips), tree, place)
 
     lengths = words.numbers(size, "the branch lengths")
@@ -118,7 +119,6 @@ def _read_block(
     gradient = words.numbers(size, "the gradient")
     if words.take(1, "a block")[0].lower() != "hessian":
         raise InputError(f"{words.place}: the word Hessian should follow {size} derivatives here. {RECOMPUTE}")
-    require_memory(8 * size**2, f"{place}: the Hessian of {len(tips):,} species", "use fewer species in each locus")
     hessian = np.empty((size, size))
     for row, branch in enumerate(order.tolist()):
         earlier = order[: row + 1]

@@ -15,7 +15,7 @@ from softclock.io.findings import Findings, Species, listing
 from softclock.io.limits import MAX_TABLE_BYTES, MAX_TIPS
 from softclock.io.notation import FORMS, UNIT, Annotation, bounded, parse_annotation, parse_unit
 from softclock.io.species_tree import find_tips
-from softclock.io.text import NUMBER, excerpt, read_text
+from softclock.io.text import NOT_UTF8, NUMBER, UNREADABLE, excerpt, plain, read_text
 from softclock.model.tree import Tree
 
 Rows = list[tuple[int, list[str]]]  # each with its line
@@ -30,7 +30,7 @@ _HEADINGS = {
     "tips": r"(tips?|taxa|taxon|species|sp|leaf|leaves|descendants?|mrca)(names?)?(\d+|[a-d])?|left|right",
     "name": r"(clade|node|group|calibration)?(name|label)|clade|node|group",
 }
-_EMPTY = {"", "-", "\u2013", "\u2014", "na", "n/a", "nan", "none", "null", "inf"}
+_EMPTY = {"", "-", "\u2013", "\u2014", "na", "n/a", "nan", "none", "null"}
 _HEADING_UNIT = re.compile(rf"(?<![a-z])((?:{NUMBER}\s*)?(?:{UNIT}))(?![a-z])", re.IGNORECASE)
 _DENSITY_CELL = re.compile(r"[<>]|\w\s*[({]\s*[-.\d]")
 _MOST_COLUMNS = 1000
@@ -60,6 +60,7 @@ def read_calibration_table(path: Path, tree: Tree, findings: Findings) -> list[T
     columns, rows = next(headed, None) or next(bare, None) or (_Columns([]), [])
     if not rows:
         raise InputError(f"{path}: no calibrations found; {_ADVICE}")
+    _refuse_unclear_points(columns, rows, path, findings)
     species, table = Species(tree.names), []
     for line, cells in rows:
         with findings.gathering():
@@ -70,7 +71,7 @@ def read_calibration_table(path: Path, tree: Tree, findings: Findings) -> list[T
 
 def _delimited(path: Path) -> Iterator[Rows]:
     """The text as each separator would divide it."""
-    text = read_text(path)
+    text = read_text(path, errors="replace")
     for separator in "\t;,| ":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         try:
@@ -117,17 +118,18 @@ def _sheets(path: Path) -> Iterator[Rows]:
 
 def _tidy(rows: Rows) -> Rows:
     stripped = (
-        (line, [re.sub(r"[^\S\n]", " ", cell).strip("\ufeff\u200b \n") for cell in cells]) for line, cells in rows
+        (line, [re.sub(r"[\0-\t\v-\x1f]", " ", plain(cell)).strip("\ufeff\u200b \n") for cell in cells])
+        for line, cells in rows
     )
     return [(line, cells) for line, cells in stripped if any(cells)]
 
 
 def _role(heading: str) -> str:
-    plain = re.sub(
+    letters = re.sub(
         r"[\W_]", "", re.sub(r"\([^()]*+\)|\[[^\[\]]*+\]|\bin\b", "", _HEADING_UNIT.sub("", heading[:200]))
     ).lower()
-    roles = (role for role, pattern in _HEADINGS.items() if re.fullmatch(pattern, plain))
-    return next(roles, "either" if plain in ("calibration", "constraint") else "")
+    roles = (role for role, pattern in _HEADINGS.items() if re.fullmatch(pattern, letters))
+    return next(roles, "either" if letters in ("calibration", "constraint") else "")
 
 
 def _below_heading(rows: Rows, path: Path, findings: Findings) -> tuple[_Columns, Rows] | None:
@@ -171,11 +173,26 @@ def _without_heading(rows: Rows) -> tuple[_Columns, Rows] | None:
     return _Columns(["name", *["tips"] * (len(columns) - len(last) - 1), *last], has_heading=False), rows
 
 
+def _refuse_unclear_points(columns: _Columns, rows: Rows, path: Path, findings: Findings) -> None:
+    """A point may group thousands where other ages have a decimal comma, or drop their trailing zeros."""
+    pairs = ((line, pair) for line, cells in rows for pair in zip(columns.roles, cells, strict=False))
+    ages = [(line, cell) for line, (role, cell) in pairs if role in ("minimum", "maximum")]
+    has_comma = any(re.search(r",(\d\d?|\d{4,})$", cell) for _, cell in ages)
+    has_whole = any(cell.isdigit() for _, cell in ages)
+    for line, cell in ages:
+        if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell) and (has_comma or (has_whole and cell.endswith("0"))):
+            findings.refuse(
+                f"{path}:{line}", f"the point in {cell} could group thousands; write {cell.replace('.', '')} or {cell}0"
+            )
+
+
 def _read_row(
     cells: list[str], columns: _Columns, tree: Tree, species: Species, place: str, findings: Findings
 ) -> TableRow | None:
     given: dict[str, list[str]] = {}
     for role, cell in zip_longest(columns.roles, cells, fillvalue=""):
+        if role == "maximum" and cell.lower() in ("inf", "infinity", "\u221e"):
+            continue
         if cell.lower() not in _EMPTY or (role == "tips" and species.find(cell) is not None):
             given.setdefault(role, []).append(cell)
     if cells[0].startswith("#"):
@@ -188,6 +205,9 @@ def _read_row(
         re.fullmatch(r"\d+", cell) for cell in given.get("", ()) if cell != cells[0]
     ):
         raise InputError(f"{place}: this row has more cells than the heading; put quotes around a cell with commas")
+
+    if any(UNREADABLE in cell for role in _HEADINGS for cell in given.get(role, ())):
+        raise InputError(f"{place}: {NOT_UTF8}")
 
     name = " ".join(given.get("name", [""])[0].split())
     tips: set[int] = set()

@@ -11,7 +11,7 @@ import numpy as np
 from softclock.errors import InputError
 from softclock.io.findings import Findings, listing, nearest
 from softclock.io.limits import MAX_CONTROL_BYTES
-from softclock.io.text import NUMBER, excerpt, read_text, unquote
+from softclock.io.text import NUMBER, excerpt, plain, read_text, unquote
 
 MCMCTREE_KEYS = (
     "seed", "seqfile", "treefile", "outfile", "mcmcfile", "ndata", "seqtype", "usedata", "clock", "RootAge", "model",
@@ -28,11 +28,13 @@ _BY_FIRST_EIGHT = {key.lower()[:8]: key for key in MCMCTREE_KEYS if len(key) >= 
 _MAY_BE_EMPTY = ("RootAge", "aaRatefile", "finetune", "ckpfile")
 _NAME_FILES = ("seqfile", "treefile", "outfile", "mcmcfile", "usedata", "aaRatefile", "calibrations", "partitions")
 _HOLD_NAMES = (*_NAME_FILES, *IQTREE_KEYS, "outgroup")
+_MOST_ODD_LINES = 200
+_NOT_CONTROL = "this is not a control file of `key = value` lines; `softclock init` writes one"
 _SKIPPED_LINE = re.compile(r"[\W_]*?(?:[*#]|//|\Z)")
 _COMMENT = re.compile(r"[*#]|//")
 _COMMENT_AFTER_NAME = re.compile(r"""^"[^"]*"|^'[^']*'|^\*\S*\.\w|,\s*\*|(?P<mark>(?<!\S)(?:[*#]|//(?!\w+/)))""")
 _LEADING_NUMBERS = re.compile(rf"(?:{NUMBER}(?:\s*+[,;]\s*+|\s++|\Z))*+")
-_GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}(?:[,_' ]\d{3})+(?![\d.,])")
+_GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}(?:(?:[,_']\d{3})+| 0\d\d(?: \d{3})*)(?![\d.,])")
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,11 @@ class Control:
     def read(cls, path: Path, overrides: Mapping[str, object], findings: Findings) -> "Control":
         if path.exists() and (not path.is_file() or path.stat().st_size > MAX_CONTROL_BYTES):
             raise InputError(f"{path}: a control file is a text file of under {MAX_CONTROL_BYTES:,} bytes; name one")
-        text = read_text(path, errors="replace")  # comments may be in any encoding
-        if "\0" in text:
-            raise InputError(f"{path}: this is not UTF-8 text; save the file as plain text in UTF-8")
-        if not re.search(r"=", text) or text.lstrip().upper().startswith(("#NEXUS", ">")):
-            raise InputError(f"{path}: this is not a control file of `key = value` lines; `softclock init` writes one")
+        text = read_text(path, errors="replace")
+        if "=" not in text or text.lstrip().upper().startswith(("#NEXUS", ">")):
+            raise InputError(f"{path}: {_NOT_CONTROL}")
         control = cls(path, findings)
-        control._read_lines(text.replace("\u2212", "-").split("\n"))
+        control._read_lines(text.replace("\uff1d", "=").split("\n"))
         control.override(overrides)
         return control
 
@@ -70,6 +70,8 @@ class Control:
             if _SKIPPED_LINE.match(line):
                 continue
             place = f"{self.path}:{number}"
+            if len(self.findings.problems) + len(self.findings.notices) > _MOST_ODD_LINES:
+                raise InputError(f"{self.path}: {_NOT_CONTROL}")
             word, equals, value = line.partition("=")
             if not equals or _COMMENT.search(word):
                 self._pass_over(line, place)
@@ -98,7 +100,7 @@ class Control:
         if key := _BY_FIRST_EIGHT.get(word.lower()[:8]):
             self.findings.note(f"{place}: read {excerpt(word)} as {key}, as MCMCtree does.")
             return key
-        close = nearest(word, KEYS) if len(self.findings.problems) < 100 else None
+        close = nearest(word, KEYS)
         cure = f"Did you mean {close}?" if close else "Remove the line, or start it with * to make it a comment."
         self.findings.refuse(place, f"unknown key {excerpt(word)}. {cure}")
         return None
@@ -147,7 +149,11 @@ class Control:
         numbers, rest = [float(word) for word in re.findall(NUMBER, head)], value[len(head) :]
         if re.search(r"\d,\d", head) and (most == 1 or re.search(r"[\d.;]\s+[-+.\d]|, ", head)):
             self.refuse(key, f"in `{key} = {excerpt(value)}` a comma could be a decimal mark; write decimals as 0.5")
-        elif len(numbers) < least or re.match(NUMBER, rest) or not all(map(math.isfinite, numbers)):
+        elif (
+            len(numbers) < least
+            or (len(numbers) < most and re.match(NUMBER, rest))
+            or not all(map(math.isfinite, numbers))
+        ):
             self.refuse(key, f"cannot read `{key} = {excerpt(value)}`; write {key} = {form}")
         else:
             if len(numbers) > most:
@@ -174,8 +180,8 @@ class Control:
             plain = re.sub(r"\D", "", grouped[0]) + value[grouped.end() :]
             self.settings[key] = Setting(plain, self.place(key), self.settings[key].order)
         number = self.number(key, default, low, high, form)
-        if number != int(number) or (high > 1000 and re.match(r"[1-9]\d{0,2}\.\d{3}\b", value)):
-            self.refuse(key, f"{key} = {excerpt(value)} is not plainly a whole number; write it without a point")
+        if number != int(number) or (high > 1000 and re.match(r"[1-9]\d{0,2}[. ]\d{3}\b", self.text(key))):
+            self.refuse(key, f"{key} = {excerpt(value)} is not plainly a whole number; write digits alone")
             return default
         return int(number)
 
@@ -202,7 +208,10 @@ class Control:
 
 def _without_comment(key: str, value: str) -> str:
     if key not in _HOLD_NAMES:
-        return _COMMENT.split(value, maxsplit=1)[0].strip()
+        value = _COMMENT.split(plain(value), maxsplit=1)[0].strip()
+        return unquote(value).strip()
+    if key == "usedata" and unquote(value) != value:
+        return unquote(value)
     if key == "usedata" and re.match(r"\d[*#]", value):
         return value[0]
     marks = (found.start() for found in _COMMENT_AFTER_NAME.finditer(value) if found["mark"])

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from softclock.errors import InputError
-from softclock.io.text import excerpt, unquote
+from softclock.io.text import excerpt, plain, unquote
 
 MOST_SHOWN = 50
+MOST_COMPARISONS = 50_000  # of names, in search of the nearest
 
 
 @dataclass
@@ -60,8 +61,6 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
 class Species:
     """Finds the tree's tips by the names in other files, where case, quotes and spaces for `_` may differ."""
 
-    MOST_SUGGESTIONS = 30  # each one searches the whole tree
-
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
         self._exact = {name: tip for tip, name in enumerate(names)}
@@ -72,7 +71,7 @@ class Species:
 
     @staticmethod
     def _fold(name: str) -> str:
-        return "_".join(unquote(name.strip()).casefold().split())
+        return "_".join(unquote(plain(name).strip()).casefold().split())
 
     def find(self, name: str) -> int | None:
         return self._exact[name] if name in self._exact else self._loose.get(self._fold(name))
@@ -89,7 +88,7 @@ class Species:
         for name, tip, place in zip(names, tips, places, strict=True):
             if tip is None and name not in self._reported:
                 self._reported.add(name)
-                close = nearest(name, unused) if len(self._reported) <= self.MOST_SUGGESTIONS else None
+                close = nearest(name, unused) if len(self._reported) * len(unused) <= MOST_COMPARISONS else None
                 cure = f"Did you mean {excerpt(close, 60)}?" if close else "Correct the name, or add it to the tree."
                 problems.append(f"{place}: {excerpt(name, 60)} is not in the tree. {cure}")
         raise InputError(*problems)

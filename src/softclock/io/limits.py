@@ -4,6 +4,7 @@ from softclock.errors import InputError
 
 MAX_TREE_TIPS = 2_000_000  # in any Newick tree, and also its depth of nesting
 MAX_TIPS = 200_000  # in a control file's species tree
+MAX_NAME = 300  # characters in a tip's name
 MAX_LOCI = 100_000
 MAX_SITES = 2_000_000_000  # in a locus
 MAX_CLASSES = 50  # of gamma rates

@@ -13,7 +13,7 @@ import numpy as np
 
 from softclock.arrays import Floats, Ints
 from softclock.errors import InputError
-from softclock.io.limits import MAX_TREE_TIPS
+from softclock.io.limits import MAX_NAME, MAX_TREE_TIPS
 from softclock.io.text import NUMBER, QUOTES, excerpt, line_at, unquote
 from softclock.model.tree import Tree
 
@@ -139,8 +139,8 @@ def parse_at(text: str, start: int, source: object, first_line: int = 1) -> tupl
             words, length, comment, separator, end = _decorated_node(text, position)
             if separator == "?":
                 raise failure(end, "look for a missing comma, an unclosed quote or bracket, or a bad branch length")
-        if math.isinf(length):
-            raise failure(position, "the branch length is too large; give a finite number")
+        if abs(length) > 1e100:
+            raise failure(position, "the branch length is too large to compute with; correct it")
 
         if at_tip:
             if not words or not words[0]:
@@ -151,6 +151,8 @@ def parse_at(text: str, start: int, source: object, first_line: int = 1) -> tupl
                 and re.search(r":\s*\d+,$", text[max(position - 20, 0) : position])
             ):
                 raise failure(position, "a comma seems to be a decimal mark; write lengths as 0.5")
+            if len(words[0]) > MAX_NAME or "\n" in words[0]:
+                raise failure(position, f"a name runs past its line or {MAX_NAME} characters; look for a missing comma")
             names.append(words[0])
             tips.append((unclosed[-1], length, " ".join(words[1:]), comment, position))
         else:

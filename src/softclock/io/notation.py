@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from softclock.io.text import NUMBER, QUOTES, excerpt
+from softclock.io.text import NUMBER, QUOTES, excerpt, plain
 from softclock.model.calibrations import PARAMETERS, Calibration
 
 MA_PER_UNIT = {"ma": 1.0, "my": 1.0, "mya": 1.0, "myr": 1.0, "ga": 1e3, "gya": 1e3, "gyr": 1e3, "ka": 1e-3, "kyr": 1e-3}
@@ -21,7 +21,6 @@ _ATTEMPT = re.compile(
     rf"|^(?:{_KIND})(?:[({{]|[\s\[:]*+\d*+\.\d)|^{NUMBER}\s*+(?:{UNIT})$",
     re.IGNORECASE,
 )
-_PLAIN = str.maketrans({"\u2212": "-", "\u2264": "<", "\u2265": ">"})
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Annotation:
 
 def parse_annotation(label: str) -> Annotation:
     """Whatever looks like a calibration is read, or else a ValueError says what is wrong with it."""
-    text = label.translate(_PLAIN)
+    text = plain(label)
     braces = {int(number) for number in _BRACE.findall(text)}
     text = _BRACE.sub(" ", text)
     densities = [found for found in _DENSITY.findall(text) if not re.fullmatch(r"[^\W\d]{3,}", found[1])]

@@ -11,7 +11,7 @@ from softclock.arrays import Ints
 from softclock.errors import InputError
 from softclock.io.findings import Findings, counted
 from softclock.io.limits import MAX_LOCI
-from softclock.io.text import excerpt, read_text, unquote
+from softclock.io.text import excerpt, read_text, unquote, without_comments
 
 _CHARSET = re.compile(r"\bcharset\s++([^=;]{1,500}+)=([^;]*+)", re.IGNORECASE)
 _RANGE = re.compile(r"([0-9]{1,12})(?:-([0-9]{1,12}|\.))?(?:[\\/]([0-9]{1,12}))?")
@@ -48,7 +48,7 @@ def read_partitions(path: Path, n_sites: int, findings: Findings) -> list[Partit
 
 def _definitions(text: str, path: Path, findings: Findings) -> Iterator[tuple[str, str, int]]:
     """Each partition's name, ranges and line."""
-    text = re.sub(r"\[[^\[\]]*+\]", lambda comment: "\n" * comment[0].count("\n"), text)
+    text = without_comments(text)
     position, line = 0, 1
     for found in _CHARSET.finditer(text):
         position, line = found.start(), line + text.count("\n", position, found.start())

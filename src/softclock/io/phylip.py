@@ -41,7 +41,8 @@ class Block:
 
 
 class PhylipReader:
-    def __init__(self, text: str, source: object, species: Species, findings: Findings) -> None:
+    def __init__(self, text: str, source: object, species: Species, findings: Findings, first_line: int = 1) -> None:
+        self._first_line = first_line
         self._lines = text.replace("\xa0", " ").replace("\ufeff", "").encode().split(b"\n")
         self._source, self._species, self._findings = source, species, findings
         self._marked_names = tuple(name.encode() for name in species.names if name[0] in ">=")
@@ -55,7 +56,7 @@ class PhylipReader:
                 yield block
 
     def _place(self, index: int) -> str:
-        return f"{self._source}:{index + 1}"
+        return f"{self._source}:{index + self._first_line}"
 
     def _block(self, start: int, header: re.Match[bytes]) -> tuple[Block, int]:
         n_rows, n_sites, options = int(header[1]), int(header[2]), set(header[3].decode().upper()) - set(" \t")
@@ -115,6 +116,13 @@ class PhylipReader:
     def _starts_row(self, line: bytes) -> bool:
         return self._species.find(self._split_name(line)[0]) is not None
 
+    def _prefix(self, line: bytes, name: str) -> bytes:
+        """The start of the line, if that is this name and a space."""
+        written, rest = self._split_name(line)
+        tip = self._species.find(name)
+        is_same = written == name or (tip is not None and self._species.find(written) == tip)
+        return line[: len(line) - len(rest) + 1] if is_same and rest[:1].isspace() else b""
+
     def _begin_row(self, block: Block, index: int, line: bytes) -> bytearray:
         name, rest = self._split_name(line)
         block.names.append(name)
@@ -160,15 +168,20 @@ class PhylipReader:
                 break
         if len(sequences) < n_rows:
             return -1, self._too_few(block, n_rows)
-        repeated = [name.encode() + b" " for name in block.names]
+        prefixes = [b"\n"] * n_rows  # what each row's lines start with, where names are repeated
         row, names_repeat = 0, None
         while len(sequences[-1]) < n_sites and (following := next(lines, None)):
             index, line = following
             if names_repeat is None:
-                names_repeat = line.lstrip().expandtabs().startswith(repeated[0])
-            if names_repeat and not line.lstrip().expandtabs().startswith(repeated[row]):
-                break
-            if symbols := (self._split_name(line)[1] if names_repeat else line).translate(None, SKIPPED):
+                names_repeat = bool(self._prefix(line, block.names[0]))
+            if names_repeat:
+                prefixes[row] = (
+                    prefixes[row] if line.startswith(prefixes[row]) else self._prefix(line, block.names[row])
+                )
+                if not prefixes[row]:
+                    break
+                line = line[len(prefixes[row]) :]
+            if symbols := line.translate(None, SKIPPED):
                 sequences[row] += symbols
                 row = (row + 1) % n_rows
         for row, sequence in enumerate(sequences):

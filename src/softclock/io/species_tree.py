@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from softclock.io.findings import Findings, Species, listing
 from softclock.io.limits import MAX_TIPS
 from softclock.io.newick import Newick, parse_newick
 from softclock.io.notation import Annotation, parse_annotation
-from softclock.io.text import NUMBER, excerpt, line_at, read_text
+from softclock.io.text import NOT_UTF8, NUMBER, UNREADABLE, excerpt, line_at, read_text
 from softclock.model.tree import Tree
 
 _HEADER = re.compile(r"\s*+([0-9]{1,9})(?:[ \t]++[0-9]++)?\s*+\(")
@@ -33,8 +34,11 @@ def read_species_tree(
     path: Path, findings: Findings, outgroup: str = "", outgroup_place: str = "", *, labels: bool = True
 ) -> SpeciesTree:
     """Raises if there is no tree; other problems, polytomies among them, go to `findings`."""
-    text = read_text(path)
+    text = read_text(path, errors="replace")
     newick = parse_newick(text, path)
+    for node, word in chain(enumerate(newick.tree.names), enumerate(newick.labels)):
+        if UNREADABLE in word:
+            raise InputError(f"{path}:{newick.lines[node]}: {NOT_UTF8}")
     names = tuple(_TIP_BRACE.sub("", name) or name for name in newick.tree.names)
     if not 2 <= len(names) <= MAX_TIPS or len(set(names)) < len(names):
         raise InputError(f"{path}: the tree has {len(set(names)):,} distinct tips; give from 2 to {MAX_TIPS:,}")
