@@ -40,9 +40,21 @@ def summarise(values: Floats) -> dict[str, Floats]:
     return dict(zip(STATISTICS, (*found, *array_stats.hdi(pooled, 0.95).T), strict=True))
 
 
-def node_name(analysis: Analysis, node: int) -> str:
-    """The clade's name, or else two tips whose common ancestor it is."""
-    return analysis.clade_names.get(node) or analysis.model.tree.describe(node)
+def node_name(analysis: Analysis, node: int, width: int | None = None) -> str:
+    """The clade's name, or else two tips whose common ancestor it is; cut to `width` letters if that is given."""
+    tree = analysis.model.tree
+    name = analysis.clade_names.get(node) or tree.describe(node)
+    if width is None or len(name) <= width:
+        return name
+    if node in analysis.clade_names:
+        return _cut(name, width)
+    first, last = (tree.names[tip] for tip in tree.tip_range[node] - (0, 1))
+    first = _cut(first, max(width - 4 - len(last), (width - 4) // 2))
+    return f"({first}, {_cut(last, width - 4 - len(first))})"
+
+
+def _cut(name: str, width: int) -> str:
+    return name if len(name) <= width else name[: width - 1] + "."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -165,14 +177,15 @@ class Result:
         return f"<Result {self.analysis.name}: {n_chains} x {n_draws} draws, {self.status}>"
 
     def __str__(self) -> str:
-        scale, rows = self.analysis.time_scale, self.ages[self.notable_nodes(_SCREEN_ROWS)]
+        scale, nodes = self.analysis.time_scale, self._notable_nodes()
+        rows = self.ages[np.array(nodes) - self.analysis.model.tree.root]
         dated = has_dates(scale)
         values = ["date", "date_early", "date_late"] if dated else ["mean", "lower", "upper"]
         table = format_screen(
             ["node", "clade", "mean", "2.5%", "97.5%", "ESS", "R-hat"],
             (
-                [node, shortened(name, 48), *limits, ess if np.isnan(ess) else round(ess), rhat]
-                for node, name, *limits, ess, rhat in rows[["node", "name", *values, "ess", "rhat"]].tolist()
+                [age_column(node), node_name(self.analysis, node, 48), *with_checks(row)]
+                for node, row in zip(nodes, rows[[*values, "ess", "rhat"]].tolist(), strict=True)
             ),
         )
         lines = [f"{self.distribution} {'dates' if dated else f'ages ({unit_name(scale)})'}", table]
@@ -180,8 +193,8 @@ class Result:
             lines.append(f"These are {len(rows)} of {len(self.ages):,} nodes; ages.tsv has them all.")
         return "\n".join([*lines, "", self.verdict])
 
-    def notable_nodes(self, most: int) -> list[int]:
-        """Rows of `ages`: the root, then named, calibrated and large clades."""
+    def _notable_nodes(self) -> list[int]:
+        """As many as fit a screen: the root, then named, calibrated and large clades."""
         model, names = self.analysis.model, self.analysis.clade_names
         sizes = np.diff(model.tree.tip_range).ravel()
         root = model.tree.root
@@ -189,10 +202,10 @@ class Result:
             model.tree.internal,
             key=lambda node: (node != root, node not in names, node not in model.calibrations, -sizes[node]),
         )
-        return sorted(node - root for node in ranked[:most])
+        return sorted(ranked[:_SCREEN_ROWS])
 
 
-def shortened(name: str, most: int) -> str:
-    """The middle goes, since both ends of `(first tip, last tip)` matter."""
-    kept = (most - 3) // 2
-    return name if len(name) <= most else f"{name[:kept]}...{name[-kept:]}"
+def with_checks(row: tuple[Any, ...]) -> list[Any]:
+    """A row that ends in ESS and R-hat, for reading: ESS is whole, and R-hat falls below 1 only by chance."""
+    *values, ess, rhat = row
+    return [*values, ess if np.isnan(ess) else round(ess), max(rhat, 1.0)]

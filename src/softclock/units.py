@@ -36,6 +36,14 @@ def years(ages: ArrayLike, scale: TimeScale) -> Floats:
     return 1970 + dates(ages, scale) / 365.2425 if scale.days else dates(ages, scale)
 
 
+def on_axis(ages: ArrayLike, scale: TimeScale) -> Floats:
+    return years(ages, scale) if has_dates(scale) else shown(ages, scale)
+
+
+def axis_label(scale: TimeScale) -> str:
+    return "Date" if has_dates(scale) else f"Age ({unit_name(scale)})"
+
+
 def date_text(age: float, scale: TimeScale) -> str:
     date = float(dates(age, scale))
     return str(np.datetime64(round(date), "D")) if scale.days else f"{date:.2f}"

@@ -17,7 +17,7 @@ from softclock.reporting.style import CALIBRATION, GREY, INK, POSTERIOR, PRIOR
 from softclock.reporting.time_tree import plot_time_tree
 from softclock.reporting.width_fit import WidthFit, fit_widths
 from softclock.result import Result, summarise
-from softclock.units import shown, unit_name
+from softclock.units import on_axis, shown, unit_name
 from softclock.verdict import GOOD_RHAT, LEAST_ESS
 
 _TRACE_POINTS = 2000  # over all chains
@@ -42,7 +42,7 @@ def plot_density(ax: Axes, sample: Floats, *, fill: bool = False, **style: Any) 
     """A smoothed density that stops at hard bounds. Returns its height."""
     # A heavy tail would otherwise take up the whole grid.
     low, high = np.quantile(sample, [0.001, 0.999])
-    kept = sample[(low <= sample) & (sample <= high)]
+    kept = sample[abs(sample - (low + high) / 2) <= high - low]
     if len(np.unique(kept)) < 10:
         ax.axvline(float(sample.mean()), **style)
         return 0.0
@@ -56,19 +56,23 @@ def plot_density(ax: Axes, sample: Floats, *, fill: bool = False, **style: Any) 
 def plot_calibration(ax: Axes, review: Review, scale: TimeScale | None = None) -> None:
     """The calibration as written, the effective prior, and the posterior."""
     scale = scale or TimeScale()
-    factor, calibration = float(shown(1, scale)), review.calibration
+    factor, calibration = np.ptp(on_axis([0, 1], scale)), review.calibration
     ends = [limit for limit in calibration.limits if 0 < limit < math.inf]
     heights = []
     for sample, label, colour in ((review.prior, "Effective prior", PRIOR), (review.posterior, "Posterior", POSTERIOR)):
         if sample is not None:
-            heights.append(plot_density(ax, sample * factor, fill=True, color=colour, label=label, linewidth=1))
+            heights.append(plot_density(ax, on_axis(sample, scale), fill=True, color=colour, label=label, linewidth=1))
             ends += np.quantile(sample, [0.005, 0.99]).tolist()
     margin = 0.1 * np.ptp(ends) or 0.1 * max(ends)
     ages = np.linspace(max(min(ends) - margin, 0), max(ends) + margin, 400)
     density = np.exp(calibration.log_density(ages)) / calibration.mass / factor
-    ax.plot(ages * factor, density, color=CALIBRATION, linestyle=(0, (3, 1.2)), linewidth=1, label="Calibration")
-    ax.set(xlim=ages[[0, -1]] * factor, ylim=(0, 1.08 * max(*heights, np.quantile(density, 0.99)) or 1), yticks=[])
-    ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    ax.plot(on_axis(ages, scale), density, color=CALIBRATION, linestyle=(0, (3, 1.2)), linewidth=1, label="Calibration")
+    ax.set(
+        xlim=sorted(on_axis(ages[[0, -1]], scale)),
+        ylim=(0, 1.08 * max(*heights, np.quantile(density, 0.99)) or 1),
+        yticks=[],
+    )
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
     ax.spines["left"].set_visible(False)
 
 

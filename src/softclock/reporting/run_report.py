@@ -17,8 +17,8 @@ from softclock.reporting.page import Page
 from softclock.reporting.references import cited_in
 from softclock.reporting.style import CALIBRATION, POSTERIOR, PRIOR, WIDTH
 from softclock.reporting.time_tree import tree_figure_size
-from softclock.result import Result, node_name, shortened
-from softclock.units import has_dates, shown, unit_name
+from softclock.result import Result, node_name, with_checks
+from softclock.units import axis_label, has_dates, shown, unit_name
 
 _PANELS_PER_FIGURE = 24
 _MOST_PANELS = 240
@@ -173,13 +173,13 @@ def _calibration_panels(figure: Figure, reviews: list[Review], columns: int, ana
     for index, review in enumerate(reviews):
         ax = figure.add_subplot(grid[divmod(index, columns)])
         plots.plot_calibration(ax, review, analysis.time_scale)
-        name = shortened(printable(node_name(analysis, review.node)).replace("_", " "), int(17.5 * width / columns))
+        name = printable(node_name(analysis, review.node, int(18.5 * width / columns))).replace("_", " ")
         ax.text(0, 1.19, name, transform=ax.transAxes, fontsize=6.5)
         label = "  ".join([age_column(review.node), ", ".join(review.flags)])
         colour = CALIBRATION if review.doubtful else "#555555"
         ax.text(0, 1.05, label, transform=ax.transAxes, fontsize=6, color=colour)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="upper center", ncols=3)
-    figure.supxlabel(f"Age ({unit_name(analysis.time_scale)})", fontsize=8, y=0.04 / height)
+    figure.supxlabel(axis_label(analysis.time_scale), fontsize=8, y=0.04 / height)
 
 
 def _infinite_sites(page: Page, result: Result) -> None:
@@ -255,10 +255,7 @@ def _settings(page: Page, result: Result) -> None:
 
 def _table(page: Page, table: np.ndarray, titles: dict[str, str]) -> None:
     rows = table[[*titles, "ess", "rhat"]].tolist()
-    page.table(
-        [*titles.values(), "ESS", "R-hat"],
-        ([*row, ess if math.isnan(ess) else round(ess), rhat] for *row, ess, rhat in rows),
-    )
+    page.table([*titles.values(), "ESS", "R-hat"], map(with_checks, rows))
 
 
 def _range(limits: Iterable[float], digits: int = 4) -> str:

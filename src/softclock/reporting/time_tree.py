@@ -1,12 +1,15 @@
 """Trees drawn against time, and against substitutions."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import offset_copy
 
@@ -17,7 +20,7 @@ from softclock.model.calibrations import Calibration
 from softclock.model.tree import Tree
 from softclock.reporting.geology import ranks_for
 from softclock.reporting.style import CALIBRATION, INK, POSTERIOR, WIDTH
-from softclock.units import has_dates, shown, unit_name, years
+from softclock.units import axis_label, has_dates, on_axis
 
 MOST_NAMED_TIPS = 1500
 _STRIP = 11.0  # points: the height of one rank of the geological scale
@@ -48,51 +51,33 @@ def plot_time_tree(
     A calibration is a density, or a minimum and a maximum (0 and infinity where there is none). `names` labels nodes.
     """
     scale = scale or TimeScale()
-    dated = has_dates(scale)
-
-    def place(age: Any) -> Floats:
-        return years(age, scale) if dated else shown(age, scale)
-
+    place = partial(on_axis, scale=scale)
     limits = {
         node: given.limits if isinstance(given, Calibration) else given for node, given in (calibrations or {}).items()
     }
     oldest = float(ages.max() if intervals is None else max(ages.max(), np.nanmax(intervals)))
     # A far maximum runs off the axis rather than squeeze the tree.
     oldest = 1.03 * max([oldest, *(age for pair in limits.values() for age in pair if age < 1.3 * oldest)]) or 1.0
-    geological = bool(scale.ma_per_unit) and not dated
+    geological = bool(scale.ma_per_unit)
     drawing = _Drawing(ax, tree, place(ages), float(place(oldest)), float(place(0)), 2 * _STRIP * geological)
+    drawing.name_tips(italic=not has_dates(scale))  # dated tips are samples, not species
     if geological:
         _geological_scale(drawing)
     else:
         for tick in ax.get_xticks():
             ax.axvline(tick, color="#e8e8e8", linewidth=0.5, zorder=0)
-    ax.set_xlabel("Date" if dated else f"Age ({unit_name(scale)})")
+    ax.set_xlabel(axis_label(scale))
 
     key = []
-    thickness = float(np.clip(0.5 * drawing.row, 0.4, 5))
     if intervals is not None:
         rows = drawing.y[tree.root :]
         style = {"color": POSTERIOR, "alpha": 0.45, "solid_capstyle": "butt"}
-        drawing.segments(place(intervals[:, 0]), place(intervals[:, 1]), rows, rows, linewidth=thickness, **style)
+        drawing.segments(place(intervals[:, 0]), place(intervals[:, 1]), rows, rows, linewidth=drawing.bar, **style)
         key.append(Line2D([], [], linewidth=4, label="95% interval", **style))  # type: ignore[arg-type]
     if limits:
-        nodes = list(limits)
-        lower, upper = np.array(list(limits.values()), dtype=float).T
-        rows = drawing.y[nodes] + (thickness / 2 + 1.5) / drawing.row
-        ends = np.where(lower > 0, lower, np.minimum(ages[nodes], upper)), np.minimum(upper, oldest)
-        ends = ends[0], np.where(np.isfinite(upper), ends[1], np.maximum(ages[nodes], lower))
-        drawing.segments(place(ends[0]), place(ends[1]), rows, rows, color=CALIBRATION, linewidth=0.7)
-        marks: dict[str, Any] = {"color": CALIBRATION, "markersize": max(thickness, 3), "markeredgewidth": 0}
-        for marker, at, present, label in (
-            ("<", lower, lower > 0, "minimum"),
-            (">", upper, upper <= oldest, "maximum"),
-        ):
-            if present.any():
-                ax.plot(place(at[present]), rows[present], marker, **marks)
-                key.append(Line2D([], [], marker=marker, linestyle="", color=CALIBRATION, label=f"Calibration {label}"))
-        ax.plot(drawing.x[nodes], drawing.y[nodes], "o", zorder=4, **marks)
+        key += _mark_calibrations(drawing, limits, ages, oldest, scale)
     if drawing.font:
-        above = offset_copy(ax.transData, ax.get_figure(), -2, thickness / 2 + 0.5, units="points")  # type: ignore[arg-type]
+        above = offset_copy(ax.transData, ax.get_figure(), -2, drawing.bar / 2 + 0.5, units="points")  # type: ignore[arg-type]
         for node, name in (names or {}).items():
             size = max(drawing.font - 1.5, 5)
             drawing.text(drawing.x[node], drawing.y[node], name, size, ha="right", va="bottom", transform=above)
@@ -106,7 +91,7 @@ def plot_phylogram(ax: Axes, tree: Tree, lengths: Floats, *, label: str = "Subst
     for node in reversed(tree.upward):
         depth[node] = depth[parent[node]] + length[node]
     deepest = max(depth) or 1.0
-    _Drawing(ax, tree, np.array(depth), -0.02 * deepest, deepest)
+    _Drawing(ax, tree, np.array(depth), -0.02 * deepest, deepest).name_tips()
     ax.set_xlabel(label)
 
 
@@ -123,10 +108,11 @@ class _Drawing:
         padding = 8.0
         self.row = max(self.height - 2 * padding - margin * (1 + self.tall), 1) / max(tree.n_tips - 0.5, 1)  # points
         self.font = min(0.85 * self.row, 8.0) if self.row >= 3.5 else 0.0
+        self.bar = float(np.clip(0.5 * self.row, 0.4, 5))  # an interval's thickness
         self.crowded = tree.n_tips > MOST_NAMED_TIPS
 
-        names = [printable(name.replace("_", " ")) for name in tree.names] if self.font else []
-        longest = max(map(len, names), default=0) * _LETTER
+        self.names = [printable(name.replace("_", " ")) for name in tree.names] if self.font else []
+        longest = max(map(_width, sorted(self.names, key=len)[-30:]), default=0)
         if longest * self.font > 0.45 * width:
             self.font = 0.45 * width / longest
         self.span = width - longest * self.font - 5  # points from `left` to `right`
@@ -149,8 +135,11 @@ class _Drawing:
         style = {"color": INK, "linewidth": float(np.clip(self.row / 12, 0.2, 1)), "zorder": 3}
         self.segments(x[tree.parent[below]], x[below], self.y[below], self.y[below], **style)
         self.segments(x[tree.root :], x[tree.root :], self.y[first], self.y[last], **style)
-        for tip, name in enumerate(names):
-            self.text(x[tip] + 3 * point, tip + 0.3 * self.font / self.row, name, self.font, style="italic")
+
+    def name_tips(self, italic: bool = True) -> None:
+        gap, drop = 3 * (self.right - self.left) / self.span, 0.3 * self.font / self.row
+        for tip, name in enumerate(self.names):
+            self.text(self.x[tip] + gap, tip + drop, name, self.font, style="italic" if italic else "normal")
 
     def segments(self, x0: Floats, x1: Floats, y0: Floats, y1: Floats, **style: Any) -> None:
         gap = np.full(len(x0), np.nan)
@@ -165,6 +154,11 @@ class _Drawing:
         )
 
 
+def _width(text: str) -> float:
+    """As a multiple of the font's size."""
+    return text_to_path.get_text_width_height_descent(text, FontProperties(size=1), ismath=False)[0] + 0.3
+
+
 def _rows(tree: Tree) -> Floats:
     """Tips go down the page in Newick order, and each node lies midway between its outer children."""
     rows = [float(node) for node in range(tree.n_nodes)]
@@ -172,6 +166,29 @@ def _rows(tree: Tree) -> Floats:
         children = tree.children[node]
         rows[node] = (rows[children[0]] + rows[children[-1]]) / 2
     return np.array(rows)
+
+
+def _mark_calibrations(
+    drawing: _Drawing, limits: dict[int, tuple[float, float]], ages: Floats, oldest: float, scale: TimeScale
+) -> list[Line2D]:
+    """A dot on the node and, below its bar, a triangle at each bound. Returns the legend's entries."""
+    nodes = list(limits)
+    lower, upper = np.array(list(limits.values()), dtype=float).T
+    rows = drawing.y[nodes] + (drawing.bar / 2 + 1.5) / drawing.row
+    young = np.where(lower > 0, lower, np.minimum(ages[nodes], upper))
+    old = np.where(np.isfinite(upper), np.minimum(upper, oldest), np.maximum(ages[nodes], lower))
+    ends = on_axis([young, old], scale)
+    drawing.segments(ends[0], ends[1], rows, rows, color=CALIBRATION, linewidth=0.7, linestyle=":")
+    marks: dict[str, Any] = {"color": CALIBRATION, "markersize": max(drawing.bar, 3), "markeredgewidth": 0}
+    drawing.ax.plot(drawing.x[nodes], drawing.y[nodes], "o", zorder=4, **marks)
+    key = []
+    for at, marker, bound, present in zip(
+        ends, "<>", ("minimum", "maximum"), (lower > 0, upper <= oldest), strict=True
+    ):
+        if present.any():
+            drawing.ax.plot(at[present], rows[present], marker, **marks)
+            key.append(Line2D([], [], marker=marker, linestyle="", color=CALIBRATION, label=f"Calibration {bound}"))
+    return key
 
 
 def _geological_scale(drawing: _Drawing) -> None:
