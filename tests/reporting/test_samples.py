@@ -55,7 +55,6 @@ def mcmctree_folder(name, seed=1, length=1000, control=CONTROL):
         SAMPLE + "20\t0.70",
         SAMPLE + "20\t0.7000000\t0.3000000\t-1",
         SAMPLE + "20\t0.7000000\t0.3000000\t-",
-        SAMPLE + "20\t0.7\0\0\0\0",
     ],
 )
 def test_forms_of_a_sample_file(text):

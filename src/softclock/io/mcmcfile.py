@@ -33,7 +33,7 @@ def write_mcmcfile(path: Path, draws: Draws) -> None:
 def read_mcmcfile(path: Path) -> list[Draws]:
     """A chain for each stretch of rising `Gen`, since users join their runs' files end to end."""
     text = read_text(path).translate(_AS_TABS)
-    numbered = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip(" \t\r\0")]
+    numbered = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     start = next((index for index, (_, line) in enumerate(numbered[:20]) if "t_n" in line), None)
     header = [] if start is None else numbered[start][1].split()
     if start is None or not re.match(r"(?i:gen) t_n\d+\b", " ".join(header)):
