@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from softclock.analysis import Analysis
 from softclock.draws import age_column
@@ -64,7 +65,7 @@ def check(
     scheduler: str | None = None,
     **overrides: object,
 ) -> Check:
-    """Takes what `run` takes, and raises the InputError that it would. Only `out` or `write` saves check.txt."""
+    """Takes what `run` takes, and refuses the same input. Only `out` or `write` saves check.txt."""
     analysis = load(path, **overrides)
     samples = not analysis.hessian_only and analysis.print_level >= 0
     result = Check(analysis, tuple(find_overlaps(analysis.model)), forecast(analysis) if samples else None)
@@ -216,6 +217,8 @@ def _run(analysis: Analysis, cost: Forecast | None) -> Lines:
     seed = "a new seed for each run" if analysis.seed_drawn else f"seed {chain.seed}"
     yield f"{counted(chain.chains, 'chain')} ({chain.sampler}), {length}; {seed}."
     yield f"Roughly {_duration(cost.seconds)} of processor time and {cost.bytes / 1e9:.1f} GB of memory."
+    if cost.bytes > (memory := psutil.virtual_memory().total):
+        yield f"This machine has only {memory / 1e9:.1f} GB, so the run would be refused here."
     if not chain.ess and 2 * cost.seconds_for_ess < cost.seconds:
         yield f"With --ess 1000, roughly {_duration(cost.seconds_for_ess)}."
 

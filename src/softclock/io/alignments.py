@@ -4,6 +4,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -110,12 +111,17 @@ def looks_like_dna(block: Block) -> bool:
     return len(letters.translate(None, b"ACGTU")) <= 0.2 * len(letters)
 
 
+@cache
+def _code_table(symbols: str) -> bytes:
+    codes = {symbol: code for code, symbol in enumerate(symbols)}
+    codes |= dict.fromkeys("-XN" if symbols == DNA.symbols else "-X*UO", codes["?"]) | {".": _SAME_AS_FIRST}
+    codes |= {"U": codes["T"]} if symbols == DNA.symbols else {}
+    return bytes(codes.get(chr(byte).upper() if byte < 128 else "", _INVALID) for byte in range(256))
+
+
 def encode(block: Block, alphabet: Alphabet) -> NDArray[np.uint8]:
     """Row x site, in the alphabet's codes."""
-    codes = {symbol: code for code, symbol in enumerate(alphabet.symbols)}
-    codes |= dict.fromkeys("-XN" if alphabet is DNA else "-X*UO", codes["?"]) | {".": _SAME_AS_FIRST}
-    codes |= {"U": codes["T"]} if alphabet is DNA else {}
-    table = bytes(codes.get(chr(byte).upper() if byte < 128 else "", _INVALID) for byte in range(256))
+    table = _code_table(alphabet.symbols)
     matrix = np.empty((len(block.sequences), len(block.sequences[0])), dtype=np.uint8)
     for row, sequence in enumerate(block.sequences):
         matrix[row] = np.frombuffer(coded := sequence.translate(table), dtype=np.uint8)

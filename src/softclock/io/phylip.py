@@ -24,6 +24,7 @@ _HEADER = re.compile(
     % NUMBER.encode()
 )
 _NUMBERS_ONLY = re.compile(rb"\s*+[.\d][-+.\d\seE]*+$")
+_USUAL_NAME = re.compile(rb"(\S{1,300}+)(?=\s\s|\t|$)")
 _REMARK = re.compile(rb"\s[*#/(\[]")
 _LONGEST_NAME = 1000
 
@@ -101,6 +102,8 @@ class PhylipReader:
 
     def _split_name(self, line: bytes) -> tuple[str, bytes]:
         """PAML ends a name at two spaces. The tree's names show where one space, a tab or nothing ends it."""
+        if (usual := _USUAL_NAME.match(line)) and self._species.find(name := usual[1].decode()) is not None:
+            return name, line[usual.end() :]
         line = line.lstrip()
         if line[:1] in (b">", b"=") and not line.startswith(self._marked_names):
             line = line[1:].lstrip()
