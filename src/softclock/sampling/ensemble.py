@@ -161,8 +161,8 @@ class _Ensemble:
 
     def _advance(self, n_stops: int, gap: int, *, tune: bool) -> Iterator[None]:
         options = {"tune": tune, "store": False, "skip_initial_state_check": True}
-        for step, self.state in enumerate(self.sampler.sample(self.state, iterations=n_stops * gap, **options), 1):
-            self.steps += 1
+        for step, state in enumerate(self.sampler.sample(self.state, iterations=n_stops * gap, **options), 1):
+            self.state, self.steps = state, self.steps + 1
             if self.observe and (now := time.perf_counter()) > self.shown + 0.1:
                 fraction, self.shown = self.steps / max(self.expected, self.steps + 1), now
                 left = (now - self.started) * (1 / fraction - 1)

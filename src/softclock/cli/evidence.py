@@ -1,0 +1,33 @@
+"""softclock evidence"""
+
+import argparse
+import logging
+
+from softclock.cli.options import add_common, common_keywords, positive
+from softclock.cli.variants import add_variants, varied
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_variants(parser)
+    hint = "use K stones, at the powers (k/K)^5; default: as many as it takes for neighbours to overlap"
+    parser.add_argument("--stones", type=positive, metavar="K", help=hint)
+    add_common(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from softclock.analyses.evidence import evidence
+    from softclock.cli.progress_bar import progress_bar
+
+    with progress_bar(arguments.quiet) as observe:
+        found = evidence(
+            *arguments.controls,
+            vary=varied(arguments),
+            stones=arguments.stones,
+            observe=observe,
+            **common_keywords(arguments),
+        )
+    if not arguments.quiet:
+        print(found)
+    elif not found.converged:
+        logging.getLogger("softclock").warning("%s", found.verdict)
+    return found.exit_status

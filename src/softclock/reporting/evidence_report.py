@@ -1,0 +1,97 @@
+"""The report of marginal likelihoods. Each figure draws on the Axes that it is given."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from softclock.io.table import printable
+from softclock.reporting.evidence import Evidence
+from softclock.reporting.page import Page
+from softclock.reporting.style import GREY, INK, WIDTH
+
+_REFERENCES = (
+    "Xie W, Lewis PO, Fan Y, Kuo L, Chen M-H (2011). Improving marginal likelihood estimation for Bayesian "
+    "phylogenetic model selection. Syst Biol 60:150-160.",
+    "Kass RE, Raftery AE (1995). Bayes factors. J Am Stat Assoc 90:773-795.",
+)
+
+
+def plot_evidence(ax: Axes, evidence: Evidence) -> None:
+    """Each model's log marginal likelihood less the best one's, with two standard errors either way."""
+    table = evidence.table
+    ax.axvline(0, color=GREY, linewidth=0.6)
+    ax.errorbar(table["log_bayes_factor"], range(len(table)), xerr=2 * table["se"], fmt="o", color=INK, linewidth=1)
+    ax.set_yticks(range(len(table)), map(printable, table["model"]), parse_math=False)
+    ax.set(ylim=(len(table) - 0.5, -0.5), xlabel="Log Bayes factor against the best model")
+
+
+def plot_path(ax: Axes, evidence: Evidence) -> None:
+    """The log likelihood at each power, as a loss against the highest that any stone has."""
+    top = max(stone.log_likelihoods.max() for model in evidence.models.values() for stone in model.stones)
+    for label, model in evidence.models.items():
+        powers = [stone.power for stone in model.stones[1:]]
+        losses = [top - np.median(stone.log_likelihoods) for stone in model.stones[1:]]
+        ax.loglog(powers, losses, "o-", markersize=2.5, linewidth=0.7, label=printable(label))
+    ax.set(xlabel="Power on the likelihood, β", ylabel="Median log likelihood, below the best draw")
+    _plain_powers(ax)
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_inverted(True)
+
+
+def plot_errors(ax: Axes, evidence: Evidence) -> None:
+    """What each step adds to the error."""
+    for model in evidence.models.values():
+        errors = np.sqrt([step.variance for step in model.steps])
+        ax.semilogx([stone.power for stone in model.stones[1:]], errors, "o", markersize=2.5)
+    ax.set(xlabel="Power that the step leads to", ylabel="Standard error of the step")
+    _plain_powers(ax)
+    ax.set_ylim(0)
+
+
+def _plain_powers(ax: Axes) -> None:
+    """The house style has no mathematical text, in which a log axis would write its labels."""
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()
+
+
+def build_evidence_report(evidence: Evidence) -> Page:
+    page, n_models = (
+        Page("Marginal likelihoods" if len(evidence.models) > 1 else "Marginal likelihood"),
+        len(evidence.models),
+    )
+    for line in evidence.verdict.splitlines():
+        page.notice(line, "good" if evidence.converged else "bad")
+    page.heading("Models")
+    page.table(*evidence.summary_table())
+    if n_models > 1:
+        page.paragraph(
+            "Logarithms are natural. Probabilities take the models to be equally likely beforehand, and their ranges "
+            "show Monte Carlo error alone. A Bayes factor depends on the priors, even where the dates hardly do."
+        )
+        with page.figure("evidence", "Bars are two standard errors.", (WIDTH, 0.7 + 0.22 * n_models)) as figure:
+            plot_evidence(figure.subplots(), evidence)
+    page.heading("Stones")
+    caption = (
+        "Left: the path from the prior to the posterior, which should rise smoothly. Right: where the error arises."
+    )
+    with page.figure("stones", caption, (WIDTH, 3 + 0.08 * n_models)) as figure:
+        left, right = figure.subplots(1, 2)
+        plot_path(left, evidence)
+        plot_errors(right, evidence)
+        figure.legend(loc="outside upper center", ncols=4 if max(map(len, evidence.models)) < 20 else 2)
+    with page.folded("Every stone, as in stones.tsv"):
+        page.table(evidence.stones.dtype.names or (), evidence.stones.tolist())
+    page.heading("Settings")
+    for label, model in evidence.models.items():
+        with page.folded(label):
+            page.preformatted("\n".join(f"{key} = {value}" for key, value in model.analysis.settings.items()))
+    page.heading("Methods")
+    counts = sorted({len(model.steps) for model in evidence.models.values()})
+    page.notice(
+        "Marginal likelihoods were estimated in softclock by stepping stones (Xie et al. 2011) on the exact "
+        f"likelihood, with {' to '.join(map(str, dict.fromkeys([counts[0], counts[-1]])))} steps from the prior to the "
+        "posterior. Standard errors are by the delta method, with each step's effective sample size."
+        + " Bayes factors are described on the scale of Kass & Raftery (1995)."
+        * (n_models > 1)
+    )
+    page.bullets(_REFERENCES[: 1 + (n_models > 1)])
+    return page
