@@ -54,7 +54,7 @@ def node_name(analysis: Analysis, node: int, width: int | None = None) -> str:
 
 
 def _cut(name: str, width: int) -> str:
-    return name if len(name) <= width else name[: width - 1] + "."
+    return name if len(name) <= width else name[: width - 1] + "~"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

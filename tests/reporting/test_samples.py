@@ -10,6 +10,7 @@ import pytest
 from reporting import made_up
 
 import softclock
+from softclock.analysis import TimeScale
 from softclock.cli.main import main
 from softclock.errors import InputError
 from softclock.io.mcmcfile import read_mcmcfile, write_mcmcfile
@@ -99,6 +100,12 @@ def test_a_folder_is_redrawn_alone_and_python_writes_nothing(capsys):
     assert main(["report", "run", "--set", "clock=3"]) == 2
 
 
+def test_the_time_unit_of_a_run_cannot_be_changed_afterwards():
+    made_up.write(made_up.result(time_scale=TimeScale(100.0)), Path("run"))
+    with pytest.raises(InputError, match="timeunit = 100"):
+        softclock.report("run", timeunit=10)
+
+
 def test_the_folder_that_a_run_was_started_in_gives_its_saved_draws():
     made_up.write(made_up.result(), None)
     assert softclock.report(".").draws.values.shape[0] == 4
@@ -118,6 +125,12 @@ def test_a_tree_alone_will_do():
     assert "B(0.15, 0.35" in page
     assert "Methods" not in page
     assert softclock.report("mcmc.results").converged
+
+
+def test_a_tree_alone_will_not_do_for_dated_tips():
+    folder = made_up.write(made_up.result(time_scale=TimeScale(None, 50.0, 1.0)), Path("a"))
+    with pytest.raises(InputError, match="dated"):
+        softclock.report(folder / "mcmc.txt")
 
 
 def test_another_tree_is_refused():

@@ -16,10 +16,12 @@ from softclock.io.newick import format_newick
 from softclock.io.notation import rescaled
 from softclock.io.samples import summarise_sample
 from softclock.io.species_tree import read_species_tree
+from softclock.io.text import read_text
 from softclock.model.specification import LocusPrior, Model
 from softclock.result import Result
 
 _TREE_FILE = re.compile(r"(?!FigTree)(.*\.(tre|trees?|nwk|newick|treefile)|.*tree.*\.txt)", re.IGNORECASE)
+_NOTE_ON_DATES = re.compile(r"offset\s*=", re.IGNORECASE)  # in FigTree.tre
 _ENDS_IN_YEAR = re.compile(r"(?<!\d)(19|20)\d\d([-./]\d+)*\D*$")
 
 
@@ -129,7 +131,8 @@ def _from_tree(path: Path, sample: Path, overrides: Mapping[str, object]) -> Ana
     with findings.gathering():
         species = read_species_tree(path, findings)
     findings.raise_problems()
-    if all(_ENDS_IN_YEAR.search(name) for name in species.tree.names):
+    noted = [read_text(file) for file in (path, sample.with_name("FigTree.tre")) if file.is_file()]
+    if any(map(_NOTE_ON_DATES.search, noted)) or all(map(_ENDS_IN_YEAR.search, species.tree.names)):
         raise InputError(f"{path}: the tips seem to be dated, which a tree alone cannot say; use --control")
     model = Model(species.tree, {}, (), LocusPrior(1, 1))
     analysis = Analysis(
@@ -165,6 +168,8 @@ def _with_time_unit(analysis: Analysis, overrides: Mapping[str, object], source:
         control.refuse(key, f"only timeunit can be set once the draws are made; run again to change {key}")
     if unit and analysis.time_scale.date_unit:
         control.refuse("timeunit", "TipDate sets the unit of time already; remove timeunit")
+    if unit and (used := analysis.time_scale.ma_per_unit) and unit != used:
+        control.refuse("timeunit", f"the run read its calibrations with timeunit = {used:g}; run again to change it")
     control.findings.raise_problems()
     if not unit:
         return analysis

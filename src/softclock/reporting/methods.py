@@ -8,6 +8,7 @@ import numpy as np
 
 from softclock import __version__
 from softclock.analysis import Analysis
+from softclock.io.findings import counted
 from softclock.model.loci import Characters
 from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, Model, Substitution, Transform
 from softclock.result import Result
@@ -63,13 +64,9 @@ def methods_paragraph(result: Result) -> str:
     return " ".join([opening, *_likelihood(result), *_times(analysis), *_rates(model), *_sampling(result)])
 
 
-def count(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
-
-
 def _likelihood(result: Result) -> Iterator[str]:
     model = result.analysis.model
-    loci = count(len(model.loci), "partition")
+    loci = counted(len(model.loci), "partition")
     if model.likelihood == Likelihood.NONE:
         yield "No sequence data were used, so the sample is from the prior."
     elif model.likelihood == Likelihood.FIXED:
@@ -98,7 +95,7 @@ def _read_a_hessian(analysis: Analysis) -> bool:
 def _exact_likelihood(model: Model) -> Iterator[str]:
     continuous = sum(isinstance(locus.data, Characters) for locus in model.loci)
     if continuous < len(model.loci):
-        substitution, loci = model.substitution, count(len(model.loci) - continuous, "sequence partition")
+        substitution, loci = model.substitution, counted(len(model.loci) - continuous, "sequence partition")
         described = _described(substitution) if substitution else "[the substitution model]"
         yield f"The likelihood of {loci} was calculated exactly (Felsenstein 1981), under {described}."
         priors = {"kappa": substitution.kappa_prior, "alpha": substitution.alpha_prior} if substitution else {}
@@ -106,7 +103,7 @@ def _exact_likelihood(model: Model) -> Iterator[str]:
             yield f"The substitution model had the prior{'s' * (len(stated) > 1)} {' and '.join(stated)}."
     if continuous:
         yield (
-            f"Continuous characters, in {count(continuous, 'partition')}, evolved by Brownian motion "
+            f"Continuous characters, in {counted(continuous, 'partition')}, evolved by Brownian motion "
             "(Álvarez-Carretero et al. 2019)."
         )
 
@@ -131,9 +128,9 @@ def _times(analysis: Analysis) -> Iterator[str]:
     else:
         yield "The time unit was [its length in Myr]."
     kinds = Counter(calibration.kind for calibration in model.calibrations.values())
-    parts = [count(kinds[kind], *words[:2]) + words[2] for kind, words in _CALIBRATION_KINDS.items() if kinds[kind]]
+    parts = [counted(kinds[kind], *words[:2]) + words[2] for kind, words in _CALIBRATION_KINDS.items() if kinds[kind]]
     listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-    yield f"Calibrations were placed on {count(len(model.calibrations), 'node')}, the root included: {listed}."
+    yield f"Calibrations were placed on {counted(len(model.calibrations), 'node')}, the root included: {listed}."
     hard = [
         hard_limit == limit
         for calibration in model.calibrations.values()
@@ -144,7 +141,7 @@ def _times(analysis: Analysis) -> Iterator[str]:
     if all(hard) or not any(hard):
         yield from [f"All bounds were {'hard' if any(hard) else 'soft'}."] if hard else []
     else:
-        yield f"Of the {len(hard)} bounds, {count(sum(hard), 'was', 'were')} hard and the rest soft."
+        yield f"Of the {len(hard)} bounds, {counted(sum(hard), 'was', 'were')} hard and the rest soft."
     if error := model.fossil_error:
         yield f"Each calibration could be wrong, with a probability that had a Beta({error.p:g}, {error.q:g}) prior."
 
@@ -158,7 +155,7 @@ def _times(analysis: Analysis) -> Iterator[str]:
         )
     elif model.braces is not None:
         yield (
-            f"Ages were cross-braced within {count(len(model.braces), 'group')} of nodes (Shih & Matzke 2013), "
+            f"Ages were cross-braced within {counted(len(model.braces), 'group')} of nodes (Shih & Matzke 2013), "
             "and the prior was otherwise flat."
         )
     else:
@@ -188,11 +185,10 @@ def _sampling(result: Result) -> Iterator[str]:
     draws = result.draws
     n_chains, n_draws, _ = draws.values.shape
     if result.imported:
-        yield (
-            f"The sample, {count(n_chains, 'chain')} of {n_draws:,} draws, was summarised with softclock {__version__}."
-        )
+        sample = f"{counted(n_chains, 'chain')} of {n_draws:,} draws"
+        yield f"The sample, {sample}, was summarised with softclock {__version__}."
     else:
-        chains = count(n_chains, "chain")
+        chains = counted(n_chains, "chain")
         if draws.walkers:
             chains = f"an ensemble of {n_chains} walkers in emcee (Foreman-Mackey et al. 2013)"
         each = " from each" * (n_chains > 1)
@@ -201,7 +197,7 @@ def _sampling(result: Result) -> Iterator[str]:
         else:
             thinned = f", one every {draws.thinning:,} iterations" * (draws.thinning > 1)
             yield (
-                f"We ran {chains}, discarded {count(draws.burnin, 'iteration')}{each} as burn-in, and kept "
+                f"We ran {chains}, discarded {counted(draws.burnin, 'iteration')}{each} as burn-in, and kept "
                 f"{n_draws:,} draws{each}{thinned}."
             )
     ess, rhat = np.fmin.reduce(result.summary["ess"]), np.fmax.reduce(result.summary["rhat"])

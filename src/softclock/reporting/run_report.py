@@ -8,21 +8,23 @@ from matplotlib.figure import Figure
 
 from softclock.analysis import Analysis
 from softclock.draws import age_column
+from softclock.io.findings import counted
 from softclock.io.table import format_cell, printable
 from softclock.model.specification import Clock, Likelihood
 from softclock.reporting import plots
 from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, STRAINED, TRUNCATED, Review, review_calibrations
-from softclock.reporting.methods import count, methods_paragraph
+from softclock.reporting.methods import methods_paragraph
 from softclock.reporting.page import Page
 from softclock.reporting.references import cited_in
 from softclock.reporting.style import CALIBRATION, POSTERIOR, PRIOR, WIDTH
-from softclock.reporting.time_tree import tree_figure_size
+from softclock.reporting.time_tree import MOST_NAMED_TIPS, tree_figure_size
 from softclock.result import Result, node_name, with_checks
 from softclock.units import axis_label, has_dates, shown, unit_name
 
 _PANELS_PER_FIGURE = 24
 _MOST_PANELS = 240
 _TRACES = 6
+_WITH_OVERVIEW = range(121, MOST_NAMED_TIPS + 1)  # tips
 
 
 def build_report(result: Result, reviews: list[Review] | None = None) -> Page:
@@ -55,7 +57,7 @@ def _verdict(page: Page, result: Result, reviews: list[Review]) -> None:
         page.notice(finding, "warning")
     if doubtful := sum(review.doubtful for review in reviews):
         page.notice(
-            f"{count(doubtful, 'calibration is', 'calibrations are')} at odds with the data or with each other. "
+            f"{counted(doubtful, 'calibration is', 'calibrations are')} at odds with the data or with each other. "
             "See Calibrations.",
             "warning",
         )
@@ -83,6 +85,11 @@ def _time_tree(page: Page, result: Result) -> None:
         caption += " The geological scale follows the International Chronostratigraphic Chart, v2023/09."
     else:
         caption += " For ages in Ma and a geological scale, set timeunit."
+    if analysis.model.tree.n_tips in _WITH_OVERVIEW:
+        with page.figure(
+            "time-tree-overview", "The whole tree on one page. The next figure names its tips.", (WIDTH, 5.5)
+        ) as figure:
+            plots.plot_result_tree(figure.subplots(), result)
     with page.figure("time-tree", caption, tree_figure_size(analysis.model.tree)) as figure:
         plots.plot_result_tree(figure.subplots(), result)
 
@@ -113,7 +120,7 @@ def _calibrations(page: Page, result: Result, reviews: list[Review]) -> None:
         page.notice(f"Contradicted: {text}", "warning")
     for flag, lead in ((STRAINED, "Strained: the data press against"), (TRUNCATED, "Truncated: the tree reshapes")):
         if explained := _explained(reviews, flag, analysis):
-            with page.folded(f"{lead} {count(len(explained), 'calibration')}"):
+            with page.folded(f"{lead} {counted(len(explained), 'calibration')}"):
                 page.bullets(explained)
 
     drawn = sorted(sorted(reviews, key=lambda review: not review.flags)[:_MOST_PANELS], key=lambda review: review.node)

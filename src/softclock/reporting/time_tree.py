@@ -23,6 +23,7 @@ from softclock.reporting.style import CALIBRATION, INK, POSTERIOR, WIDTH
 from softclock.units import axis_label, has_dates, on_axis
 
 MOST_NAMED_TIPS = 1500
+_FEW_NAMES = 30  # of clades: they fit even where the tips' do not
 _STRIP = 11.0  # points: the height of one rank of the geological scale
 _LETTER = 0.6  # a letter's width, as a share of the font's size
 _TALL = 800.0  # points: a taller tree has its scale at the top too
@@ -50,7 +51,7 @@ def plot_time_tree(
 
     A calibration is a density, or a minimum and a maximum (0 and infinity where there is none). `names` labels nodes.
     """
-    scale = scale or TimeScale()
+    scale, names = scale or TimeScale(), names or {}
     place = partial(on_axis, scale=scale)
     limits = {
         node: given.limits if isinstance(given, Calibration) else given for node, given in (calibrations or {}).items()
@@ -58,6 +59,7 @@ def plot_time_tree(
     oldest = float(ages.max() if intervals is None else max(ages.max(), np.nanmax(intervals)))
     # A far maximum runs off the axis rather than squeeze the tree.
     oldest = 1.03 * max([oldest, *(age for pair in limits.values() for age in pair if age < 1.3 * oldest)]) or 1.0
+    oldest = max(oldest, ages[tree.root] * (1 + 0.013 * min(len(names.get(tree.root, "")), 30)))  # room for its name
     geological = bool(scale.ma_per_unit)
     drawing = _Drawing(ax, tree, place(ages), float(place(oldest)), float(place(0)), 2 * _STRIP * geological)
     drawing.name_tips(italic=not has_dates(scale))  # dated tips are samples, not species
@@ -76,9 +78,9 @@ def plot_time_tree(
         key.append(Line2D([], [], linewidth=4, label="95% interval", **style))  # type: ignore[arg-type]
     if limits:
         key += _mark_calibrations(drawing, limits, ages, oldest, scale)
-    if drawing.font:
+    if drawing.font or len(names) <= _FEW_NAMES:
         above = offset_copy(ax.transData, ax.get_figure(), -2, drawing.bar / 2 + 0.5, units="points")  # type: ignore[arg-type]
-        for node, name in (names or {}).items():
+        for node, name in names.items():
             size = max(drawing.font - 1.5, 5)
             drawing.text(drawing.x[node], drawing.y[node], name, size, ha="right", va="bottom", transform=above)
     if key:
@@ -108,7 +110,7 @@ class _Drawing:
         padding = 8.0
         self.row = max(self.height - 2 * padding - margin * (1 + self.tall), 1) / max(tree.n_tips - 0.5, 1)  # points
         self.font = min(0.85 * self.row, 8.0) if self.row >= 3.5 else 0.0
-        self.bar = float(np.clip(0.5 * self.row, 0.4, 5))  # an interval's thickness
+        self.bar = float(np.clip(0.5 * self.row, 1.2, 5))  # an interval's thickness
         self.crowded = tree.n_tips > MOST_NAMED_TIPS
 
         self.names = [printable(name.replace("_", " ")) for name in tree.names] if self.font else []
@@ -132,7 +134,7 @@ class _Drawing:
 
         below = np.flatnonzero(tree.parent >= 0)
         first, last = np.array([(tree.children[node][0], tree.children[node][-1]) for node in tree.internal]).T
-        style = {"color": INK, "linewidth": float(np.clip(self.row / 12, 0.2, 1)), "zorder": 3}
+        style = {"color": INK, "linewidth": float(np.clip(self.row / 12, 0.35, 1)), "zorder": 3}
         self.segments(x[tree.parent[below]], x[below], self.y[below], self.y[below], **style)
         self.segments(x[tree.root :], x[tree.root :], self.y[first], self.y[last], **style)
 
