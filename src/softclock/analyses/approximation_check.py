@@ -8,11 +8,11 @@ from softclock.draws import Draws
 from softclock.errors import InputError
 from softclock.io.findings import listing
 from softclock.likelihood.approximation import Quadratic
-from softclock.likelihood.fit import fit_branches
 from softclock.likelihood.incremental import pack, propose, workspace
 from softclock.model.loci import Alignment, Locus
+from softclock.model.locus_prior import gamma_log_density
 from softclock.model.specification import Likelihood, Model, Substitution
-from softclock.model.substitution import describe
+from softclock.model.substitution import describe, parameter_priors
 from softclock.parallel import Executor
 from softclock.sampling.chains import Chains
 
@@ -68,7 +68,7 @@ def score_exactly(chains: Chains, executor: Executor) -> tuple[bool, str]:
         return False, f"{scored}: it would move no mean by more than about {limit:.1f} posterior standard deviations."
     return True, (
         f"The approximate likelihood has moved the answer. {scored}, which would put {listing(moved)}, by "
-        f"{limit:.1f} posterior standard deviations or more. Was in.BV made under another model? Run with usedata = 1."
+        f"{limit:.1f} posterior standard deviations or more. in.BV may come from another model, and ignores kappa_gamma and alpha_gamma. Run with usedata = 1."
     )
 
 
@@ -89,8 +89,20 @@ def _branch_lengths(chains: Chains, draws: Draws) -> list[Floats]:
 
 
 def _exact(substitution: Substitution, site: tuple[Locus, Floats]) -> Floats:
-    """With the substitution parameters at their estimates, as the approximation has them."""
+    """With the substitution parameters where usedata = 1 would have them: their priors, too, can move the answer."""
+    from scipy.optimize import minimize
+
     locus, lengths = site
-    parameters, data = fit_branches(locus, substitution).parameters, pack([locus], substitution)
+    data, priors, typical = pack([locus], substitution), parameter_priors(substitution), lengths.mean(axis=0)
     work = workspace(data)
-    return np.array([propose(data, work, 0, draw, parameters) for draw in lengths])
+
+    def misfit(logs: Floats) -> float:
+        prior = sum(
+            gamma_log_density.py_func(each.shape, each.rate, log) for each, log in zip(priors, logs, strict=True)
+        )  # type: ignore[attr-defined]
+        return -prior - propose(data, work, 0, typical, np.exp(logs))
+
+    logs = np.log([prior.mean for prior in priors])
+    if priors:
+        logs = minimize(misfit, logs, method="L-BFGS-B", bounds=[(-6, 6)] * len(priors), options={"eps": 1e-5}).x
+    return np.array([propose(data, work, 0, draw, np.exp(logs)) for draw in lengths])

@@ -70,9 +70,13 @@ class Quadratic:
     def near(self, lengths: Floats) -> tuple[Floats, Floats]:
         """For each log length: the log likelihood's slope, and the precision that the data give it."""
         z = self.transformed(lengths) - self.transformed(self.centre)
-        stretch = lengths / inverse_derivatives(lengths, self.transform, self.constant)[0]
+        stretch = self.stretch(lengths)
         slope = (self.slope + self._times(z)) * stretch + self.log_weight
         return slope, np.maximum(-self.curvature.diagonal() * stretch**2 + self.log_weight / 2, 0)
+
+    def stretch(self, lengths: Floats) -> Floats:
+        """The derivative of z by the log length."""
+        return lengths / inverse_derivatives(lengths, self.transform, self.constant)[0]
 
     def _times(self, z: Floats) -> Floats:
         return np.einsum("ij,j->i", self.curvature, z)  # unlike @, makes no float64 copy of the matrix

@@ -19,6 +19,7 @@ from softclock.sampling.fossil_moves import fallible_nodes
 from softclock.sampling.iterations import Round
 from softclock.sampling.progress import Progress, Stage
 from softclock.sampling.sampler import Chain, Outcome, Sampler, Task, advance
+from softclock.sampling.schedule import carried
 from softclock.sampling.start import start
 from softclock.sampling.surrogate import cut_blocks, first_difficulties, revise_difficulties
 from softclock.sampling.target import Target
@@ -60,7 +61,7 @@ class Chains:
         return Progress(self.settings.seed, tuple(chains), chains[0].position, end=FIRST_WINDOWS[0])
 
     def _sampler(self, progress: Progress, quadratics: Quadratics) -> Sampler:
-        return Sampler.tuned(self.target, quadratics.loci, quadratics.ridges, progress.centre, progress.regression)
+        return Sampler.tuned(self.target, quadratics, progress.centre, progress.regression)
 
     @property
     def finished(self) -> bool:
@@ -97,13 +98,16 @@ class Chains:
         outcomes = self._run(plan, blocks, self.columns if sampling else self.tuned_columns)
         self._adopt(self._merged(plan, outcomes))
 
+    def _carried(self, values: Floats | None, defaults: Floats) -> Floats:
+        keys = self.progress.keys
+        return defaults if keys is None or values is None else carried(keys, values, self.sampler.moves, defaults)
+
     @property
     def _difficulties(self) -> Floats:
-        known = self.progress.difficulties
-        return first_difficulties(self.sampler.moves) if known is None else known
+        return self._carried(self.progress.difficulties, first_difficulties(self.sampler.moves))
 
     def _run(self, plan: Round, blocks: np.ndarray | None, columns: dict[str, int]) -> list[Outcome]:
-        steps = self.sampler.moves["step"] if self.progress.steps is None else self.progress.steps
+        steps = self._carried(self.progress.steps, self.sampler.moves["step"])
         tasks = [Task(chain, plan, steps, blocks, columns) for chain in self.progress.chains]
         return list(self.executor.map(advance, tasks, self.sampler, self.exact_data, self.normaliser))
 
@@ -123,6 +127,7 @@ class Chains:
         sums = np.mean([outcome.log_length_sums for outcome in outcomes], axis=0)
         progress = replace(
             progress,
+            keys=self.sampler.moves["key"].copy(),
             steps=np.exp(np.mean(np.log([outcome.steps for outcome in outcomes]), axis=0)),
             log_length_sums=sums if old.log_length_sums is None else sums + old.log_length_sums,
         )
@@ -131,7 +136,7 @@ class Chains:
         blocks = outcomes[0].blocks.copy()
         for count in ("tried", "accepted"):
             blocks[count] = sum(outcome.blocks[count] for outcome in outcomes if outcome.blocks is not None)
-        return replace(progress, difficulties=revise_difficulties(self._difficulties, self.sampler.moves, blocks))
+        return replace(progress, difficulties=revise_difficulties(self._difficulties, blocks))
 
     def _adopt(self, progress: Progress) -> None:
         """End the window or stage if it is due. Nothing is assigned until all is ready: Ctrl-C may come any time."""

@@ -30,7 +30,6 @@ class Forecast(NamedTuple):
 
 
 def sweep_seconds(model: Model, moves: Records, gives: Floats) -> float:
-    moves = moves[moves["period"] > 0]
     entries = np.minimum(np.maximum(moves["stop"] - moves["start"], 1) / moves["period"], len(model.tree.parent))
     per_entry = PER_AGE + (moves["end_locus"] - moves["first_locus"]) * _piece_seconds(
         model, np.mean(gives > LEAST_GIVE)

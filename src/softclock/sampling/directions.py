@@ -34,8 +34,8 @@ class AgeRegression:
         return cls(parent, lean, ((heights - lean * above) ** 2).mean(axis=0) + 1e-12, pace.clip(-3, 3))
 
 
-def directions(regression: AgeRegression) -> Iterator[tuple[int, dict[int, float]]]:
-    """For each free age, the weights of the ages that move with it; its own is 1."""
+def _precision(regression: AgeRegression) -> tuple[list[float], list[dict[int, float]]]:
+    """The diagonal of the precision matrix, and its other entries with their signs turned."""
     diagonal = (1 / regression.residual).tolist()
     couplings: list[dict[int, float]] = [{} for _ in diagonal]
     for child, (parent, lean, residual) in enumerate(
@@ -44,7 +44,31 @@ def directions(regression: AgeRegression) -> Iterator[tuple[int, dict[int, float
         if parent >= 0:
             couplings[child][parent] = couplings[parent][child] = lean / residual
             diagonal[parent] += lean * lean / residual
+    return diagonal, couplings
 
+
+def smooth_pace(regression: AgeRegression, calibrated: set[int]) -> Floats:
+    """Only calibrations keep an age from going with 1 / mu. So the others' departures are interpolated between those,
+    which spares short branches the regression's noise."""
+    pivot, couplings = _precision(regression)
+    departure, pull = regression.pace + 1, [0.0] * len(pivot)
+    edges = _explore(couplings, 0)[1:]
+    for node, source in reversed(edges):
+        coupling = couplings[node][source]
+        if node in calibrated:
+            pull[source] += coupling * departure[node]
+        else:
+            pivot[source] -= coupling**2 / pivot[node]
+            pull[source] += coupling * pull[node] / pivot[node]
+    for node, source in edges:
+        if node not in calibrated:
+            departure[node] = (pull[node] + couplings[node][source] * departure[source]) / pivot[node]
+    return departure - 1
+
+
+def directions(regression: AgeRegression) -> Iterator[tuple[int, dict[int, float]]]:
+    """For each free age, the weights of the ages that move with it; its own is 1."""
+    diagonal, couplings = _precision(regression)
     parts = [0]
     while parts:
         centre = _centroid(_explore(couplings, parts.pop()))

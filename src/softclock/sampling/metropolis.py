@@ -8,16 +8,20 @@ from softclock.jit import bare_kernel, inline_kernel
 from softclock.sampling.moves import (
     LENGTH,
     RATE,
+    RIDGE,
     SLIDE,
     SPREAD,
     STRETCH,
+    WARP,
     follow,
     scale_branch,
     scale_parameter,
     settle,
+    shift_lengths,
     slide_age,
     spread,
     stretch_ages,
+    warp_ages,
 )
 from softclock.sampling.quadratic import close_branches, update_quadratic
 from softclock.sampling.rate_prior import (
@@ -32,17 +36,20 @@ from softclock.sampling.rate_prior import (
 from softclock.sampling.state import MU, SIGMA2, Record, Records, State
 from softclock.sampling.time_prior import close_ages, update_ages
 
-TARGET_ACCEPTANCE = 0.36
+TARGET_ACCEPTANCE = 0.31
 LARGEST_STEP = 8.0
-SHORT_STEPS = 0.1
+SHORT_STEPS, LONG_STEPS = 0.05, 0.15
 
 
 @inline_kernel
 def bactrian(rng: np.random.Generator) -> float:
-    """A two-humped step (Yang & Rodriguez 2013), and now and then a short one, for where the posterior narrows."""
+    """A two-humped step (Yang & Rodriguez 2013), but now and then a short or a long one, for funnels and tails."""
     draw = 2 * rng.random() - 1
     size = abs(draw)
-    size = 0.5 * (size / SHORT_STEPS) ** 3 if size < SHORT_STEPS else 0.4 + size
+    if size < SHORT_STEPS:
+        size = 0.5 * (size / SHORT_STEPS) ** 3
+    else:
+        size += 0.45 + max(size - 1 + LONG_STEPS, 0.0) * (2 / LONG_STEPS)
     return math.copysign(size, draw)
 
 
@@ -61,10 +68,13 @@ def _propose(state: State, move: Record, entries: Records, step: float) -> tuple
     """The log Jacobian, and the changes in log prior and quadratic."""
     whole, kind = state.whole[0], move.kind
     log_jacobian = prior = quadratic = 0.0
-    if kind in (SLIDE, STRETCH):
-        log_jacobian = (
-            slide_age(state, move, entries, step) if kind == SLIDE else stretch_ages(state, move, entries, step)
-        )
+    if kind == SLIDE:
+        log_jacobian = slide_age(state, move, entries, step)
+    elif kind == STRETCH:
+        log_jacobian = stretch_ages(state, move, entries, step)
+    elif kind == WARP:
+        log_jacobian = warp_ages(state, move, entries, step)
+    if whole.n_nodes:
         prior = update_ages(state)
         if not prior > -math.inf:
             return 0.0, -math.inf, 0.0
@@ -73,6 +83,8 @@ def _propose(state: State, move: Record, entries: Records, step: float) -> tuple
         first_piece, first_branch = whole.n_pieces, whole.n_branches
         if kind == LENGTH:
             scale_branch(state, move.branch, state.loci[locus].sigma2, step)
+        elif kind == RIDGE:
+            log_jacobian = shift_lengths(state, move, entries, step)
         else:
             if move.branch >= 0:
                 prior += scale_parameter(state, move.branch, step)
@@ -122,7 +134,7 @@ def sweep(
     """Try the moves in `order` that are due in sweep `number` (all if that is -1). `gain` adapts their steps."""
     for index in order:
         move = moves[index]
-        if move.period == 0 or (number >= 0 and (number + index) & (move.period - 1)):
+        if number >= 0 and (number + index) & (move.period - 1):
             continue
         log_jacobian, prior, quadratic = _propose(state, move, entries, move.step * bactrian(rng))
         accepted = accepts(log_jacobian + prior + power * quadratic, rng)

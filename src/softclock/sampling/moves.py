@@ -13,17 +13,21 @@ from softclock.sampling.rate_prior import CORRELATED
 from softclock.sampling.state import Record, Records, State, duration, record, touch_branch, touch_node, touch_piece
 
 # SLIDE: one age, between its children and its parent. STRETCH: many ages, each by its own weight.
+# WARP: the ages of a clade within a slice of time. RIDGE: branch lengths that the data cannot tell apart.
 # LENGTH: one branch of a locus tree. RATE: one piece, which its descendants follow under the correlated clock.
 # SCALE: only what the move's weights name. SPREAD: sigma2, with the rates that the data leave free.
-SLIDE, STRETCH, LENGTH, RATE, SCALE, SPREAD = range(6)
+SLIDE, STRETCH, WARP, LENGTH, RIDGE, RATE, SCALE, SPREAD = range(8)
 MOVE = record(
-    reals="step mu_weight sigma2_weight",
+    reals="step mu_weight sigma2_weight cut",
     # start, stop: its entries. branch: for LENGTH, or a substitution parameter; else -1.
-    # It runs when the sweep's number plus its own index is a multiple of `period`, a power of 2; never if that is 0.
-    integers="kind first_locus end_locus start stop branch period",
-    flags="bars loose",  # bars: mu_bar and sigma2_bar go along. loose: every branch keeps its rate
+    # It runs when the sweep's number plus its own index is a multiple of `period`, a power of 2.
+    # key: names the move, so that its step outlasts a new schedule.
+    integers="kind first_locus end_locus start stop branch period key",
+    # bars: mu_bar and sigma2_bar go along. loose: every branch keeps its rate.
+    # together: all branches below the first change alike, so each is held by its descendants' data too.
+    flags="bars loose together",
 )
-# A node that a move concerns, parents first. Nodes that share an age have one `leader`, for the Jacobian.
+# A node that a move concerns, parents first (for RIDGE, a branch). Nodes that share an age have one `leader`, for the Jacobian.
 ENTRY = record(reals="weight", integers="node clade_size", flags="leader")
 NO_CHANGE = 1e-13
 
@@ -39,12 +43,36 @@ def slide_age(state: State, move: Record, entries: Records, step: float) -> floa
             age, low = node.age, max(low, nodes[node.left].age, nodes[node.right].age)
             if node.parent >= 0:
                 high = min(high, nodes[node.parent].age)
-    factor, share = math.exp(step), (age - low) / (high - low)
-    denominator = 1 + share * (factor - 1)
+    age, slope = _warped(age, low, high, math.exp(step))
     for position in range(move.start, move.stop):
         if entries[position].weight != 0:
-            nodes[entries[position].node].age = low + (age - low) * factor / denominator
-    return step - 2 * math.log(denominator)
+            nodes[entries[position].node].age = age
+    return math.log(slope)
+
+
+@inline_kernel
+def warp_ages(state: State, move: Record, entries: Records, step: float) -> float:
+    """Slide all of a clade's ages above `cut` of its parent's. They keep their order, however close they lie."""
+    top = state.nodes[entries[move.start].node]
+    high = state.nodes[top.parent].age
+    low, factor = top.floor + move.cut * (high - top.floor), math.exp(step)
+    position, log_jacobian = move.start, 0.0
+    while position < move.stop:
+        node = touch_node(state, entries[position].node)
+        if node.age > low:
+            node.age, slope = _warped(node.age, low, high, factor)
+            log_jacobian += math.log(slope)
+            position += 1
+        else:
+            position += entries[position].clade_size
+    return log_jacobian
+
+
+@inline_kernel
+def _warped(age: float, low: float, high: float, factor: float) -> tuple[float, float]:
+    """The age with its odds between the two ends multiplied by `factor`, and the slope of that map."""
+    shrink = 1 / (1 + (age - low) / (high - low) * (factor - 1))
+    return low + (age - low) * factor * shrink, factor * shrink * shrink
 
 
 @inline_kernel
@@ -69,6 +97,21 @@ def scale_branch(state: State, index: int, sigma2: float, step: float) -> None:
     step /= math.sqrt(1 / (sigma2 * state.nodes[piece.node].span) + piece.precision)
     branch.log_length += step
     _shift_pieces(state, branch, step)
+
+
+@inline_kernel
+def shift_lengths(state: State, move: Record, entries: Records, step: float) -> float:
+    """Along a straight line in the lengths themselves, as the likelihood's ridges run."""
+    log_jacobian = 0.0
+    for position in range(move.start, move.stop):
+        branch = touch_branch(state, entries[position].node)
+        ratio = 1 + entries[position].weight * step / branch.length
+        if not ratio > 0:
+            return -math.inf
+        branch.log_length += math.log(ratio)
+        _shift_pieces(state, branch, branch.log_length - branch.old_log_length)
+        log_jacobian -= branch.log_length - branch.old_log_length
+    return log_jacobian
 
 
 @inline_kernel
@@ -97,15 +140,20 @@ def follow(state: State, move: Record, entries: Records, locus: int, push: float
         drift, push = anchor.log_rate - anchor.old_log_rate + push, 0.0
         stretch = node.log_duration - node.old_log_duration + drift
         if piece.branch >= 0 and abs(stretch) > NO_CHANGE:
-            if piece.sibling == base + entry.node:
-                give = _give(state, piece, sigma2)
+            whole_branch = piece.sibling == base + entry.node
+            together = move.together and position > move.start + 1
+            if whole_branch or together:
+                give = _give(state, node, piece.clade_precision if together else piece.precision, sigma2)
                 drift -= (1 - give) * stretch
-                if give > 0:
+                if give > 0 and whole_branch:
                     touch_branch(state, piece.branch).log_length += give * stretch
+                elif give > 0 and not state.branches[piece.branch].unsettled:
+                    _unsettle(state, piece.branch, 1.0)
             else:
-                _unsettle(state, piece.branch, _give(state, pieces[state.branches[piece.branch].piece], sigma2))
+                first = nodes[pieces[state.branches[piece.branch].piece].node]
+                _unsettle(state, piece.branch, _give(state, first, piece.precision, sigma2))
         piece.log_rate += drift
-        if move.kind == RATE and drift == 0:
+        if (move.kind == RATE and drift == 0) or (move.kind == WARP and node.age == node.old_age):
             position += entry.clade_size - 1
 
 
@@ -118,7 +166,7 @@ def spread(state: State, move: Record, entries: Records, locus: int) -> float:
     for position in range(move.start, move.stop):
         index = entries[position].node
         node, piece = nodes[index], touch_piece(state, base + index)
-        if index == whole.root or _give(state, piece, sigma2) == 0:
+        if index == whole.root or _give(state, node, piece.clade_precision, sigma2) == 0:
             continue
         anchor = pieces[base + (node.parent if correlated else whole.root)]
         span = (duration(nodes, index) + duration(nodes, node.parent)) / 2 if correlated else 1.0
@@ -147,9 +195,9 @@ def _midway_sigma2(locus: Record) -> float:
 
 
 @inline_kernel
-def _give(state: State, piece: Record, sigma2: float) -> float:
+def _give(state: State, node: Record, precision: float, sigma2: float) -> float:
     """A small share is not worth an evaluation of the likelihood, and counts as 0."""
-    stiffness = 1 + sigma2 * state.nodes[piece.node].span * piece.precision
+    stiffness = 1 + sigma2 * node.span * precision
     return 1 / stiffness if stiffness * state.whole[0].least_give < 1 else 0.0
 
 

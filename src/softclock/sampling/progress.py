@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from softclock.arrays import Floats
+from softclock.arrays import Floats, Ints
 from softclock.sampling.directions import AgeRegression
 from softclock.sampling.sampler import Chain
 
@@ -23,6 +23,7 @@ class Progress:
     centre: Floats  # a typical position, for which the moves are tuned
     expansion: Floats | None = None  # the position at which the exact likelihood's stand-in was made
     regression: AgeRegression | None = None
+    keys: Ints | None = None  # of the moves that the next two were tuned for
     steps: Floats | None = None
     difficulties: Floats | None = None
     stage: Stage = Stage.TUNING

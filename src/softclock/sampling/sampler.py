@@ -1,18 +1,17 @@
 """A tuned sampler, and the task that takes one chain through one round."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from softclock.arrays import Floats
+from softclock.arrays import Floats, Ints
 from softclock.errors import AnalysisError
-from softclock.likelihood.approximation import Quadratic
 from softclock.likelihood.incremental import accept, workspace
 from softclock.model.fossil_errors import Normaliser
-from softclock.model.specification import Clock, Likelihood
+from softclock.model.specification import Likelihood
 from softclock.sampling.correction import Correction, propose_locus
 from softclock.sampling.cost import likelihood_seconds, sweep_seconds
 from softclock.sampling.directions import AgeRegression
@@ -20,9 +19,11 @@ from softclock.sampling.fossil_moves import Fossils
 from softclock.sampling.iterations import Round, iterate
 from softclock.sampling.moves import SCALE
 from softclock.sampling.position import go_to, write_position
-from softclock.sampling.schedule import schedule
+from softclock.sampling.ridges import ridges
+from softclock.sampling.schedule import Schedule
 from softclock.sampling.state import Records, State
 from softclock.sampling.target import Target
+from softclock.sampling.tuning import Quadratics, tuned_state
 
 MOST_PASSES = 4
 DRIFT_TOLERANCE = 1e-4
@@ -39,33 +40,29 @@ class Sampler:
 
     @classmethod
     def tuned(
-        cls,
-        target: Target,
-        quadratics: Sequence[Quadratic],
-        ridges: Floats,
-        centre: Floats,
-        regression: AgeRegression | None,
+        cls, target: Target, quadratics: Quadratics, centre: Floats, regression: AgeRegression | None
     ) -> "Sampler":
         """`centre` is a typical position."""
-        model, tree, fields = target.model, target.model.tree, target.fields
-        state, durations = target.state(quadratics), tree.durations(target.all_ages(centre[fields.ages]))
-        if model.clock == Clock.CORRELATED:
-            state.nodes["span"] = (durations + durations[tree.parent]) / 2
-        pieces = state.pieces.reshape(len(model.loci), tree.n_nodes)
-        log_lengths = target.log_lengths(centre)
-        for own, locus, quadratic, point, logs in zip(
-            pieces, model.loci, quadratics, target.coordinates(centre), log_lengths, strict=False
-        ):
-            seen = locus.tree.branch_of_piece >= 0
-            slope, precision = np.array(quadratic.near(point))[:, locus.tree.branch_of_piece[seen]]
-            own["precision"][seen] = math.inf if model.likelihood == Likelihood.FIXED else model.power * precision
-            own["estimate"][seen] = logs[seen] + (slope / precision.clip(1e-9)).clip(-3, 3)
-        sigma2 = np.exp(centre[fields.log_sigma2]) * target.relaxed
-        gives = 1 / (1 + sigma2[:, None] * state.nodes["span"] * pieces["precision"].clip(0, 1e100))
-        moves, entries = schedule(target, state, gives, regression, ridges)
+        model, state = target.model, tuned_state(target, quadratics.loci, centre)
+        precisions = state.pieces["precision"].reshape(len(model.loci), -1).clip(0, 1e100)
+        variances = np.outer(np.exp(centre[target.fields.log_sigma2]) * target.relaxed, state.nodes["span"])
+        gives, points = 1 / (1 + variances * precisions), target.coordinates(centre)
+
+        schedule = Schedule(target)
+        schedule.add_ages(target.all_ages(centre[target.fields.ages]), regression)
+        schedule.add_whole_tree(regression)
+        for index, couplings in enumerate(target.by_locus(quadratics.couplings)):
+            found: Iterable[tuple[int, Ints, Floats]] = ()
+            if target.relaxed and target.has_likelihood and model.power > 0:
+                branch_variances = model.loci[index].tree.branch_lengths(variances[index])
+                found = ridges(quadratics.loci[index], points[index], 1 / (model.power * branch_variances))
+            if target.relaxed:
+                schedule.add_rates(index, state, gives[index], found)
+            schedule.add_locus(index, state, couplings)
+        moves = schedule.moves
         seconds = sweep_seconds(model, moves, gives)
         passes = round(likelihood_seconds(model) / seconds) if model.likelihood == Likelihood.EXACT else 1
-        return cls(target, state, moves, entries, min(max(passes, 1), MOST_PASSES), seconds)
+        return cls(target, state, moves, schedule.entries, min(max(passes, 1), MOST_PASSES), seconds)
 
 
 class Chain(NamedTuple):
@@ -124,7 +121,7 @@ def advance(sampler: Sampler, exact_data: Any, normaliser: Normaliser | None, ta
 
 def _correction(sampler: Sampler, state: State, data: Any, blocks: Records) -> Correction:
     moves, loci = sampler.moves, state.loci
-    active = np.flatnonzero((moves["period"] > 0) & (moves["end_locus"] > 0))
+    active = np.flatnonzero(moves["end_locus"] > 0)
     of_parameters = active[(moves["kind"][active] == SCALE) & (moves["branch"][active] >= 0)]
     plain = np.concatenate([active, np.tile(of_parameters, 2 * len(active) // max(len(of_parameters), 1))])
     n_plain = max(len(blocks) // 4, len(of_parameters) // 2, 1)

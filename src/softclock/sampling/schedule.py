@@ -1,125 +1,170 @@
-"""The list of moves that make one iteration. Retuning changes their weights and periods, never their order."""
+"""The list of moves that make one iteration."""
 
-import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from softclock.arrays import Floats, Ints
-from softclock.model.specification import Clock, Likelihood
-from softclock.sampling.directions import AgeRegression, directions
-from softclock.sampling.moves import ENTRY, LENGTH, MOVE, RATE, SCALE, SLIDE, SPREAD, STRETCH
+from softclock.model.specification import Clock
+from softclock.sampling.directions import AgeRegression, directions, smooth_pace
+from softclock.sampling.moves import ENTRY, LENGTH, MOVE, RATE, RIDGE, SCALE, SLIDE, SPREAD, STRETCH, WARP
 from softclock.sampling.state import Records, State
 from softclock.sampling.target import Target
 
-FIRST_STEPS = {SLIDE: 0.5, STRETCH: 0.05, LENGTH: 2.0, RATE: 1.0, SCALE: 0.2, SPREAD: 0.3}
+# What each move is for, with its kind and first step. A role's place here is part of the keys in checkpoints.
+ROLES = {
+    "age": (SLIDE, 0.5),
+    "age again": (SLIDE, 0.5),
+    "followers": (STRETCH, 0.05),
+    "clade": (STRETCH, 0.05),
+    "slice": (WARP, 0.3),
+    "whole tree": (STRETCH, 0.05),
+    "pace": (STRETCH, 0.05),
+    "length": (LENGTH, 2.0),
+    "ridge": (RIDGE, 2.0),
+    "rate": (RATE, 1.0),
+    "mu": (SCALE, 0.2),
+    "all rates": (SCALE, 0.02),
+    "sigma2": (SCALE, 0.3),
+    "spread": (SPREAD, 0.3),
+    "every mu": (SCALE, 0.1),
+    "every sigma2": (SPREAD, 0.2),
+    "mu_bar": (SCALE, 0.5),
+    "sigma2_bar": (SCALE, 0.5),
+    "parameter": (SCALE, 0.2),
+}
 FOLLOWED = 0.5  # the give above which a branch's rate is worth moving with its clade's
-CHEAP_CLADE = 16  # a rate move that reaches more pieces runs less often
+CHEAP_CLADE = 8  # a move that reaches more branches runs less often
+SLICE_NODES = 4
 
 
-def schedule(
-    target: Target, state: State, gives: Floats, regression: AgeRegression | None, ridges: Floats
-) -> tuple[Records, Records]:
-    """The moves and their entries.
-
-    `gives` is by locus and node. `ridges` is how far all log rates of a locus go with each log parameter."""
-    builder = _Builder(target)
-    if target.relaxed or target.model.likelihood != Likelihood.FIXED:
-        builder.add_ages(regression)
-    builder.add_whole_tree(regression)
-    for locus, locus_ridges in enumerate(target.by_locus(ridges)):
-        if target.relaxed:
-            builder.add_rates(locus, state, gives[locus])
-        builder.add_locus(locus, state, gives[locus], locus_ridges)
-    return np.concatenate(builder.moves), np.concatenate(builder.entries)
+def carried(keys: Ints, values: Floats, moves: Records, defaults: Floats) -> Floats:
+    """What was tuned for the moves with these keys, laid out for a new schedule."""
+    _, old, new = np.intersect1d(keys, moves["key"], assume_unique=True, return_indices=True)
+    found = defaults.copy()
+    found[new] = values[old]
+    return found
 
 
-class _Builder:
+class Schedule:
+    """Moves on the same loci stand together and in preorder, so that a block of them stays in one part of the tree."""
+
     def __init__(self, target: Target) -> None:
         self.target, self.tree, self.n_loci = target, target.model.tree, len(target.model.loci)
         self.correlated = target.model.clock == Clock.CORRELATED
         self.rank = np.argsort(self.tree.preorder)
         self.clade_size = 2 * np.ptp(self.tree.tip_range, axis=1) - 1
-        self.moves: list[Records] = []
-        self.entries: list[Records] = []
-        self.n_entries = 0
-        self.every_node = self._entries(dict.fromkeys(range(len(target.groups)), 1.0))
+        self._moves: list[Records] = []
+        self._entries: list[Records] = []
+        self._n_entries = 0
+        self.every_node = self._for_ages(dict.fromkeys(range(len(target.groups)), 1.0))
 
-    def _entries(self, weights: dict[int, float]) -> dict[str, int]:
-        """For these free ages, and the branches whose durations they change."""
+    @property
+    def moves(self) -> Records:
+        return np.concatenate(self._moves)
+
+    @property
+    def entries(self) -> Records:
+        return np.concatenate(self._entries)
+
+    def _append(self, nodes: Ints, weights: Floats) -> tuple[Records, dict[str, int]]:
+        entries = np.zeros(len(nodes), ENTRY)
+        entries["node"], entries["weight"] = nodes, weights
+        self._entries.append(entries)
+        self._n_entries += len(nodes)
+        return entries, {"start": self._n_entries - len(nodes), "stop": self._n_entries}
+
+    def _for_ages(self, weights: dict[int, float]) -> dict[str, int]:
+        """Entries for these free ages, and for the branches whose durations they change."""
         moved = {node: weight for group, weight in weights.items() for node in self.target.groups[group]}
         concerned = {child: 0.0 for node in moved for child in self.tree.children[node]} | moved
-        nodes = np.array(list(concerned))
-        order = np.argsort(self.rank[nodes])
-        entries, nodes = np.zeros(len(nodes), ENTRY), nodes[order]
-        entries["node"], entries["weight"] = nodes, np.array(list(concerned.values()))[order]
+        nodes = np.array(sorted(concerned, key=self.rank.__getitem__))
+        entries, span = self._append(nodes, np.array([concerned[node] for node in nodes.tolist()]))
         entries["leader"] = self.target.leaders[self.target.group_of[nodes]] == nodes
         entries["clade_size"] = self.clade_size[nodes]
-        self.entries.append(entries)
-        self.n_entries += len(nodes)
-        return {"start": self.n_entries - len(nodes), "stop": self.n_entries}
+        return span
 
-    def _moves(self, kind: int, count: int = 1, locus: int | None = None, **fields: Any) -> Records:
-        moves = np.zeros(count, MOVE)
+    def _for_clade(self, nodes: Any) -> dict[str, Any]:
+        return {"start": self.rank[nodes], "stop": self.rank[nodes] + self.clade_size[nodes]}
+
+    def _made(self, role: str, index: Any = 0, locus: int | None = None, **fields: Any) -> Records:
+        moves, (kind, step) = np.zeros(np.size(index), MOVE), ROLES[role]
         first, end = (0, self.n_loci) if locus is None else (locus, locus + 1)
-        defaults = {"step": FIRST_STEPS[kind], "first_locus": first, "end_locus": end, "branch": -1, "period": 1}
-        for name, value in (defaults | fields | {"kind": kind}).items():
+        key = (list(ROLES).index(role) << 48) + (first << 24) + index
+        defaults = {"kind": kind, "step": step, "first_locus": first, "end_locus": end, "branch": -1, "period": 1}
+        for name, value in (defaults | fields | {"key": key}).items():
             moves[name] = value
         return moves
 
-    def _add(self, kind: int, **fields: Any) -> None:
-        self.moves.append(self._moves(kind, **fields))
+    def _add(self, role: str, index: int = 0, **fields: Any) -> None:
+        self._moves.append(self._made(role, index, **fields))
 
-    def add_ages(self, regression: AgeRegression | None) -> None:
+    def add_ages(self, ages: Floats, regression: AgeRegression | None) -> None:
+        """Calibrated nodes get more tries: bounds, and the conditional prior's jumps, keep their steps short."""
+        target, tree = self.target, self.tree
         followers = dict(directions(regression)) if regression else {}
-        for group in range(len(self.target.groups)):
-            alone = self._entries({group: 1.0})
-            self._add(SLIDE, **alone)
+        depth = [0] * tree.n_nodes
+        for node in tree.internal[1:]:
+            depth[node] = depth[tree.parent[node]] + 1
+        for group, node in enumerate(target.leaders.tolist()):
+            alone, calibrated = self._for_ages({group: 1.0}), node in target.model.calibrations
+            self._add("age", group, **alone)
             if len(followers.get(group, ())) > 1:
-                self._add(STRETCH, **self._entries(followers[group]))
-            else:
-                self._add(STRETCH, period=0, **alone)
-            if os.environ.get("CL"):
-                node = self.target.leaders[group]
-                k = (self.clade_size[node] - 1) // 2
-                self._add(
-                    STRETCH,
-                    period=0 if k < 2 else 2 ** int(max(0, np.log2(k / int(os.environ["CL"])))),
-                    **self._entries({g: 1.0 for g in self.target.group_of[node : node + k].tolist()}),
-                )
+                self._add("followers", group, **self._for_ages(followers[group]))
+            if self.clade_size[node] > 3:
+                # Slices of 4, 8, 16... nodes at every 1, 2, 4... levels cover even a ladder at every scale.
+                self._add_clade(group, ages, SLICE_NODES * (depth[node] & -depth[node]), calibrated)
+            if calibrated:
+                self._add("age again", group, **alone)
+
+    def _add_clade(self, group: int, ages: Floats, slice_nodes: int, calibrated: bool) -> None:
+        target, node = self.target, self.target.leaders[group]
+        inside = slice(node, node + self.clade_size[node] // 2)
+        braced = target.model.braces and any(len(target.groups[each]) > 1 for each in target.group_of[inside])
+        span = self._for_ages(dict.fromkeys(target.group_of[inside].tolist(), 1.0)) if braced else self._for_clade(node)
+        period = _period((span["stop"] - span["start"]) / (4 if calibrated else 1))
+        self._add("clade", group, period=period, together=True, **span)
+        if node != self.tree.root and not braced:
+            heights = np.sort(ages[inside]) - target.floors[node]
+            lowest = max(heights[-slice_nodes - 1], 0) if slice_nodes < len(heights) else 0
+            cut = lowest / (ages[self.tree.parent[node]] - target.floors[node])
+            self._add("slice", group, cut=cut, period=1 if calibrated else 2, together=True, **span)
 
     def add_whole_tree(self, regression: AgeRegression | None) -> None:
-        model = self.target.model
-        self._add(STRETCH, mu_weight=-1, sigma2_weight=-self.correlated, bars=True, **self.every_node)
-        if not self.target.relaxed and model.likelihood == Likelihood.FIXED:
-            return
-        paced = self._entries(dict(enumerate(regression.pace.tolist()))) if regression else self.every_node
-        self._add(STRETCH, mu_weight=1, bars=True, period=regression is not None, **paced)
+        model, whole = self.target.model, self.every_node
+        self._add("whole tree", mu_weight=-1, sigma2_weight=-self.correlated, bars=True, **whole)
+        if regression:
+            calibrated = set(self.target.group_of[list(model.calibrations)].tolist())
+            pace = smooth_pace(regression, calibrated) if model.tip_ages is None else regression.pace
+            self._add("pace", mu_weight=1, bars=True, **self._for_ages(dict(enumerate(pace.tolist()))))
         if self.n_loci > 1 or model.rate_prior.iid:
-            self._add(SCALE, mu_weight=1, bars=True, **self.every_node)
+            self._add("every mu", mu_weight=1, together=True, bars=True, period=2, **whole)
             if self.target.relaxed:
-                self._add(SPREAD, sigma2_weight=1, bars=True, **self.every_node)
+                self._add("every sigma2", sigma2_weight=1, bars=True, period=2, **whole)
         if model.rate_prior.iid:
-            self._add(SCALE, mu_weight=1, bars=True, end_locus=0)
+            self._add("mu_bar", mu_weight=1, bars=True, end_locus=0)
         if self.target.relaxed and model.sigma2_prior and model.sigma2_prior.iid:
-            self._add(SCALE, sigma2_weight=1, bars=True, end_locus=0)
+            self._add("sigma2_bar", sigma2_weight=1, bars=True, end_locus=0)
 
-    def add_rates(self, locus: int, state: State, gives: Floats) -> None:
-        """In preorder, so that a block of moves stays in one part of the tree."""
-        nodes = self.tree.preorder[1:]
+    def add_rates(self, locus: int, state: State, gives: Floats, ridges: Iterable[tuple[int, Ints, Floats]]) -> None:
+        nodes, own = self.tree.preorder[1:], state.loci[locus]
         places = locus * self.tree.n_nodes + nodes
         pieces = state.pieces[places]
         seen = pieces["branch"] >= 0
-        leads = seen & np.isin(places, state.branches["piece"]) & self.target.has_likelihood
+        leads = np.isin(places, state.branches["piece"][own["first_branch"] : own["first_parameter"]])
         reach = self._reach(gives)[nodes] if self.correlated else np.ones(len(nodes), dtype=np.int64)
-        useful = ~seen | (pieces["sibling"] != places) | ((reach > 1) & (gives[nodes] > FOLLOWED))
-        starts = self.every_node["start"] + self.rank[nodes]
-        stops = starts + (self.clade_size[nodes] if self.correlated else 1)
-        periods = useful * 2 ** np.log2(reach / CHEAP_CLADE).clip(0).astype(np.int64)
-        lengths = self._moves(LENGTH, len(nodes), locus, branch=pieces["branch"], period=leads)
-        rates = self._moves(RATE, len(nodes), locus, start=starts, stop=stops, period=periods)
-        possible = np.column_stack([leads, useful | self.correlated])
-        self.moves.append(np.column_stack([lengths, rates])[possible])
+        free = ~seen | (pieces["sibling"] != places) | ((reach > 1) & (gives[nodes] > FOLLOWED))
+        span = self._for_clade(nodes) | ({} if self.correlated else {"stop": self.rank[nodes] + 1})
+        moves = [
+            self._made("length", nodes, locus, branch=pieces["branch"])[leads & self.target.has_likelihood],
+            self._made("rate", nodes, locus, period=_period(reach), together=True, **span)[free],
+        ]
+        for branch, members, weights in ridges:
+            node = state.pieces[state.branches[own["first_branch"] + branch]["piece"]]["node"]
+            moves.append(self._made("ridge", node, locus, **self._append(own["first_branch"] + members, weights)[1]))
+        joined = np.concatenate(moves)
+        self._moves.append(joined[np.argsort(self.rank[joined["key"] % (1 << 24)], kind="stable")])
 
     def _reach(self, gives: Floats) -> Ints:
         """How many pieces follow each node's rate."""
@@ -128,15 +173,19 @@ class _Builder:
             reach[parent[node]] += reach[node] * follows[node]
         return np.array(reach)
 
-    def add_locus(self, locus: int, state: State, gives: Floats, ridges: Floats) -> None:
-        model, whole = self.target.model, self.every_node
-        if self.target.relaxed or model.likelihood != Likelihood.FIXED:
-            self._add(SCALE, locus=locus, mu_weight=1, **whole)
+    def add_locus(self, locus: int, state: State, couplings: Floats) -> None:
+        """`couplings` is how far all log rates go with each log parameter."""
+        whole = self.every_node
+        self._add("mu", locus=locus, mu_weight=1, together=True, **whole)
         if self.target.relaxed:
-            self._add(SCALE, locus=locus, sigma2_weight=1, **whole)
-            self._add(SPREAD, locus=locus, sigma2_weight=1, **whole)
-            self._add(
-                SCALE, locus=locus, mu_weight=1, loose=True, step=0.02, period=self.target.has_likelihood, **whole
-            )
-        for branch, ridge in enumerate(ridges, state.loci[locus]["first_parameter"]):
-            self._add(SCALE, locus=locus, branch=branch, mu_weight=ridge, loose=True, **whole)
+            self._add("sigma2", locus=locus, sigma2_weight=1, **whole)
+            self._add("spread", locus=locus, sigma2_weight=1, **whole)
+            if self.target.has_likelihood:
+                self._add("all rates", locus=locus, mu_weight=1, loose=True, period=4, **whole)
+        for index, coupling in enumerate(couplings):
+            branch = state.loci[locus]["first_parameter"] + index
+            self._add("parameter", index, locus=locus, branch=branch, mu_weight=coupling, loose=True, **whole)
+
+
+def _period(reach: Any) -> Any:
+    return 2 ** np.log2(reach / CHEAP_CLADE).clip(0).astype(np.int64)

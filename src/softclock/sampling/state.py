@@ -37,7 +37,8 @@ KNOT = record(reals="age log_kernel width log_mass", integers="node count")
 # A branch of the species tree at one locus. The root's piece holds log mu.
 PIECE = record(
     changing="log_rate term",
-    reals="precision estimate",  # what the data say of its log length, as tuned
+    # What the data say of its log length, as tuned. Under the correlated clock its descendants' data count too.
+    reals="precision estimate clade_precision",
     integers="node branch sibling",  # sibling: the next piece of the same branch, in a ring
     flags="touched",
 )

@@ -24,7 +24,7 @@ BLOCK_DIFFICULTY = 1.2  # the variance of a block's log ratio, for an acceptance
 
 class Surrogate(NamedTuple):
     quadratic: Quadratic
-    ridges: Floats  # how far all log lengths go with each log parameter
+    couplings: Floats  # how far all log lengths go with each log parameter
 
 
 def surrogate(substitution: Substitution | None, site: tuple[Locus, Floats | None]) -> Surrogate:
@@ -47,8 +47,8 @@ def surrogate(substitution: Substitution | None, site: tuple[Locus, Floats | Non
     log_weight = short * (-hessian.diagonal() * point**2).clip(0, MOST_LOG_WEIGHT)
     fit = BranchFit(point, gradient, hessian)
     quadratic = Quadratic.expansion(fit, np.where(short, SQRT, LOG), PARAMETER_OFFSET * ~is_branch, log_weight)
-    ridges = in_logs[:n_branches, n_branches:].sum(axis=0) / (1 - in_logs[:n_branches, :n_branches].sum())
-    return Surrogate(quadratic, ridges)
+    couplings = in_logs[:n_branches, n_branches:].sum(axis=0) / (1 - in_logs[:n_branches, :n_branches].sum())
+    return Surrogate(quadratic, couplings)
 
 
 def _concave(hessian: Floats) -> Floats:
@@ -69,10 +69,8 @@ def cut_blocks(moves: Records, difficulties: Floats) -> Records:
     ends = np.where(moves["end_locus"] == 0, n_loci, moves["end_locus"])
     cuts, load = [0], 0.0
     new_loci = (np.diff(moves["first_locus"], prepend=0) != 0) | (np.diff(ends, prepend=ends[0]) != 0)
-    for index, (difficulty, forced) in enumerate(
-        zip((difficulties * (moves["period"] > 0)).tolist(), new_loci, strict=True)
-    ):
-        if forced or (load > 0 and difficulty > 0 and load + difficulty > BLOCK_DIFFICULTY):
+    for index, (difficulty, forced) in enumerate(zip(difficulties.tolist(), new_loci, strict=True)):
+        if forced or (load > 0 and load + difficulty > BLOCK_DIFFICULTY):
             cuts.append(index)
             load = 0.0
         load += difficulty
@@ -82,9 +80,9 @@ def cut_blocks(moves: Records, difficulties: Floats) -> Records:
     return blocks
 
 
-def revise_difficulties(difficulties: Floats, moves: Records, blocks: Records) -> Floats:
+def revise_difficulties(difficulties: Floats, blocks: Records) -> Floats:
     """Scale each block's moves halfway to what its acceptance shows."""
-    expected = np.add.reduceat(difficulties * (moves["period"] > 0), blocks["start"])
+    expected = np.add.reduceat(difficulties, blocks["start"])
     shares = (blocks["accepted"] + 0.5) / (blocks["tried"] + 1)
     shown = np.array([4 * NormalDist().inv_cdf(share / 2) ** 2 for share in shares])
     factors = np.sqrt(shown / expected.clip(1e-9)).clip(0.4, 4)

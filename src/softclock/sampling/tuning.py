@@ -1,21 +1,24 @@
 """What the moves are tuned to: the likelihood's local shape, and what a window of draws shows."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from softclock.arrays import Floats
 from softclock.likelihood.approximation import Quadratic
-from softclock.model.specification import Likelihood
+from softclock.model.specification import Clock, Likelihood
 from softclock.parallel import Executor
 from softclock.sampling.directions import AgeRegression
+from softclock.sampling.state import State
 from softclock.sampling.surrogate import surrogate
 from softclock.sampling.target import Target
 
 
 class Quadratics(NamedTuple):
     loci: list[Quadratic]
-    ridges: Floats
+    couplings: Floats
 
     @classmethod
     def of(cls, target: Target, expansion: Floats | None, executor: Executor) -> "Quadratics":
@@ -23,11 +26,34 @@ class Quadratics(NamedTuple):
         if model.likelihood == Likelihood.EXACT:
             points = [None] * len(model.loci) if expansion is None else target.coordinates(expansion)
             found = list(executor.map(surrogate, zip(model.loci, points, strict=True), model.substitution))
-            return cls([each.quadratic for each in found], np.concatenate([each.ridges for each in found]))
+            return cls([each.quadratic for each in found], np.concatenate([each.couplings for each in found]))
         fits = [locus.fit for locus in model.loci if locus.fit and model.likelihood != Likelihood.NONE]
         if model.likelihood == Likelihood.FIXED:
             return cls([Quadratic.flat(fit.lengths) for fit in fits], np.zeros(0))
         return cls([Quadratic.of(fit, model.transform, model.n_states) for fit in fits], np.zeros(0))
+
+
+def tuned_state(target: Target, quadratics: Sequence[Quadratic], centre: Floats) -> State:
+    """With what the prior and the data say of each piece near that position."""
+    model, tree, state = target.model, target.model.tree, target.state(quadratics)
+    if model.clock == Clock.CORRELATED:
+        durations = tree.durations(target.all_ages(centre[target.fields.ages]))
+        state.nodes["span"] = (durations + durations[tree.parent]) / 2
+    pieces = state.pieces.reshape(len(model.loci), tree.n_nodes)
+    for own, locus, quadratic, point, logs in zip(
+        pieces, model.loci, quadratics, target.coordinates(centre), target.log_lengths(centre), strict=False
+    ):
+        seen = locus.tree.branch_of_piece >= 0
+        slope, precision = np.array(quadratic.near(point))[:, locus.tree.branch_of_piece[seen]]
+        own["precision"][seen] = math.inf if model.likelihood == Likelihood.FIXED else model.power * precision
+        own["estimate"][seen] = logs[seen] + (slope / precision.clip(1e-9)).clip(-3, 3)
+    pooled = pieces["precision"].T.copy()
+    if model.clock == Clock.CORRELATED and target.has_likelihood:
+        variances = np.outer(state.nodes["span"], np.exp(centre[target.fields.log_sigma2]))
+        for node in tree.upward:
+            pooled[tree.parent[node]] += pooled[node] / (1 + variances[node] * pooled[node])
+    pieces["clade_precision"] = pooled.T
+    return state
 
 
 def window_centre(target: Target, columns: dict[str, int], values: Floats, log_lengths: Floats) -> Floats:
