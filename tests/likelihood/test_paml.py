@@ -107,9 +107,13 @@ def test_mcmctree_dates_with_our_hessian(tmp_path):
 
 def test_hessian_of_330_primates_agrees_with_the_published_one(shared):
     control = shared / "cases" / "primates330" / "approx.ctl"
-    theirs, (ours,) = softclock.load(control).model.loci[0].fit, softclock.hessian(control).fits
-    long = theirs.lengths > 0.001
-    precision = -np.diag(theirs.hessian)[long]
-    errors = np.abs(ours.lengths - theirs.lengths)[long] * np.sqrt(precision)
-    assert errors.max() < 0.25
-    assert np.median(np.abs(-np.diag(ours.hessian)[long] / precision - 1)) < 0.03
+    published, (ours,) = softclock.load(control).model.loci[0], softclock.hessian(control).fits
+    theirs = published.fit
+    long, precision, difference = theirs.lengths > 0.001, -np.diag(theirs.hessian), ours.lengths - theirs.lengths
+    assert np.median(np.abs(-np.diag(ours.hessian)[long] / precision[long] - 1)) < 0.03
+    # The two muriquis share no site, so only the path from each of them to the other species can be estimated.
+    tree = published.tree.tree
+    muriquis = [tip for tip, name in enumerate(tree.names) if name.startswith("Brachyteles")]
+    difference[published.tree.branch[muriquis]] += difference[published.tree.branch[tree.mrca(muriquis)]]
+    long[published.tree.branch[tree.mrca(muriquis)]] = False
+    assert (np.abs(difference) * np.sqrt(precision))[long].max() < 0.25

@@ -37,7 +37,6 @@ from softclock.model.substitution import (
 from softclock.model.tree import Tree
 from softclock.model.tree_shapes import SHAPES, shaped_tree
 
-
 Numbers = float | Sequence[float]
 
 _SITES, _TIPS, _ALPHA, _KAPPA = 1000, 10, 0.5, 4.0
@@ -117,7 +116,7 @@ class Scenario:
 
 
 def stated_scenario(wishes: Wishes, overrides: dict[str, object]) -> Scenario:
-    """The keys `model`, `alpha`, `ncatG`, `clock` and `ndata` describe the truth, and all keys go in the control file."""
+    """The keys `model`, `alpha`, `ncatG`, `clock` and `ndata` describe the truth. All keys go in `settings`."""
     control = Control(Path("simulate"), Findings())
     control.override(overrides)
     if "model" not in control:

@@ -61,7 +61,8 @@ class Simulation:
         )
         if not self.control:
             return text
-        return f"{text}\nThe files are in {self.control.parent}. To date them: softclock run {shlex.quote(str(self.control))}"
+        command = f"softclock run {shlex.quote(str(self.control))}"
+        return f"{text}\nThe files are in {self.control.parent}. To date them: {command}"
 
 
 def simulate(

@@ -15,11 +15,15 @@ from softclock.arrays import Floats
 _MEMORY = 25
 _MOST_STEPS = 5000
 _NEGLIGIBLE_GAIN = 1e-6  # in log likelihood
+_GAIN_IN_DOUBT = 0.1  # a search that is stuck with this much still promised has failed
 
 
 class Hill(Protocol):
     def slope(self, point: Floats) -> tuple[float, Floats]:
         """The height and its gradient."""
+
+    def survey(self, point: Floats) -> None:
+        """Measure the curvature, which is costly and so done ever more rarely."""
 
     def newton(self, point: Floats) -> Callable[[Floats], Floats]:
         """Multiplies by a rough inverse of minus the Hessian near `point`."""
@@ -43,9 +47,10 @@ def climb(hill: Hill, point: Floats) -> Summit:
     next_survey, n_idle = 0, 0
     for n_steps in range(_MOST_STEPS):
         if n_steps >= next_survey:
-            newton, next_survey = hill.newton(point), n_steps + min(4 + 2 * n_steps, 100)
+            hill.survey(point)
+            next_survey = n_steps + min(4 + 2 * n_steps, 100)
         free = ~hill.blocked(point, gradient)
-        direction = free * _direction(free * gradient, history, newton)
+        direction = free * _direction(free * gradient, history, hill.newton(point))
         tolerance = _NEGLIGIBLE_GAIN + 1e-14 * abs(height)
         for fraction in 0.3 ** np.arange(20):
             trial = hill.advance(point, fraction * direction)
@@ -57,13 +62,14 @@ def climb(hill: Hill, point: Floats) -> Summit:
                 break
         if not trial_height >= height:
             if not history:
-                return Summit(point, height, bool(np.isfinite(height)))
+                return Summit(point, height, bool(gradient @ direction < _GAIN_IN_DOUBT))
             history.clear()
             continue
         step, fall = trial - point, free * (gradient - trial_gradient)
         if step @ fall > 0:
             history.append((step, fall))
-        n_idle = n_idle + 1 if trial_height - height < tolerance else 0
+        idle = trial_height - height < tolerance and gradient @ direction < 100 * tolerance
+        n_idle = n_idle + 1 if idle else 0
         point, height, gradient = trial, trial_height, trial_gradient
         if n_idle == 3:
             return Summit(point, height, True)

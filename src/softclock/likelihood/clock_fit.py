@@ -17,13 +17,13 @@ from softclock.model.specification import Substitution
 
 # The weights of the barrier that keeps parents above children. Each branch that should be zero costs the last one.
 _BARRIERS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
-_SURVEYED_BARRIERS = 1  # after these the heights hardly move, and the curvature need not be measured again
 
 
 def fit_clock(locus: Locus, substitution: Substitution | None, free: Estimate, tip_ages: Floats | None) -> Estimate:
     """`free` is the fit without a clock, to start from. `tip_ages` are those of the locus's tips, if they differ."""
     hill = _Heights(locus, substitution, tip_ages)
     point = hill.start(free)
+    hill.scale = (hill.to_spans @ point[: hill.size]).max()
     for hill.barrier in _BARRIERS:
         summit = climb(hill, point)
         if not summit.converged:
@@ -44,7 +44,7 @@ class _Heights:
         self.locus_tree, self.tip_ages = locus.tree, tip_ages
         self.surface = surface_of(locus, substitution)
         self.lower, self.upper = log_parameter_bounds(substitution, self.surface.n_parameters)
-        self.barrier = _BARRIERS[0]
+        self.barrier, self.scale = _BARRIERS[0], 1.0
         self.size = len(tree.internal) + (tip_ages is not None)
         heights = sparse.eye_array(tree.n_nodes, self.size, k=-tree.n_tips, format="lil")
         if tip_ages is not None:
@@ -75,19 +75,23 @@ class _Heights:
 
     def slope(self, point: Floats) -> tuple[float, Floats]:
         lengths, parameters = self.values(point)
-        height, gradient = self.surface.slope(lengths, parameters)
         spans = self.to_spans @ point[: self.size]
-        by_height = gradient[: len(lengths)] @ self.to_lengths + (self.barrier / spans) @ self.to_spans
-        # Measured against their sum, so that the barrier does not push a saturated tree up without end.
-        by_height -= np.full(len(spans), self.barrier * len(spans) / spans.sum()) @ self.to_spans
-        height += self.barrier * np.log(spans / spans.mean()).sum()
+        if spans.min() <= 0:  # by rounding
+            return -np.inf, np.zeros(len(point))
+        height, gradient = self.surface.slope(lengths, parameters)
+        # The barrier's second term keeps a saturated tree from growing without end.
+        height += self.barrier * (np.log(spans / self.scale) - spans / self.scale).sum()
+        by_span = self.barrier * (1 / spans - 1 / self.scale)
+        by_height = gradient[: len(lengths)] @ self.to_lengths + by_span @ self.to_spans
         return height, np.concatenate([by_height, gradient[len(lengths) :] * parameters])
 
-    def newton(self, point: Floats) -> Callable[[Floats], Floats]:
-        if self.barrier in _BARRIERS[:_SURVEYED_BARRIERS]:
+    def survey(self, point: Floats) -> None:
+        if self.barrier == _BARRIERS[0]:  # after that the heights hardly move
             lengths, parameters = self.values(point)
             by_length = information(self.surface, lengths, parameters) + 0.1 / lengths.max() ** 2
             self.curvatures = by_length, log_parameter_curvatures(self.surface, lengths, parameters)
+
+    def newton(self, point: Floats) -> Callable[[Floats], Floats]:
         by_length, by_parameter = self.curvatures
         from_data = self.to_lengths.T @ (self.to_lengths * by_length[:, None])
         spans = self.to_spans @ point[: self.size]

@@ -113,6 +113,7 @@ class _FreeBranches:
         reach = np.full(self.n_branches, self.coordinates(self.unit * (1e6 if self.floor else LONGEST_BRANCH)))
         lower, upper = log_parameter_bounds(substitution, surface.n_parameters)
         self.lower, self.upper = np.concatenate([-reach, lower]), np.concatenate([reach, upper])
+        self.diagonal = np.ones(len(self.lower))
 
     def coordinates(self, lengths: Floats | float) -> Floats:
         return np.arcsinh(np.sqrt(lengths / self.unit))
@@ -125,14 +126,16 @@ class _FreeBranches:
         height, gradient = self.surface.slope(lengths, parameters)
         return height, gradient * np.concatenate([self.unit * np.sinh(2 * point[: self.n_branches]), parameters])
 
-    def newton(self, point: Floats) -> Callable[[Floats], Floats]:
+    def survey(self, point: Floats) -> None:
         lengths, parameters = self.values(point)
         angle = 2 * point[: self.n_branches]
         gradient = self.surface.slope(lengths, parameters)[1][: self.n_branches]
         curvatures = information(self.surface, lengths, parameters) * (self.unit * np.sinh(angle)) ** 2
         curvatures += np.abs(gradient) * 2 * self.unit * np.cosh(angle) + 0.1
-        diagonal = np.concatenate([curvatures, log_parameter_curvatures(self.surface, lengths, parameters)])
-        return lambda slope: slope / diagonal
+        self.diagonal = np.concatenate([curvatures, log_parameter_curvatures(self.surface, lengths, parameters)])
+
+    def newton(self, point: Floats) -> Callable[[Floats], Floats]:
+        return lambda slope: slope / self.diagonal
 
     def advance(self, point: Floats, step: Floats) -> Floats:
         return np.clip(point + step / max(1, np.abs(step).max()), self.lower, self.upper)
@@ -160,8 +163,10 @@ def _maximise(surface: Surface, locus: Locus, substitution: Substitution | None)
         if not stuck.any():
             break
         lengths = np.where(stuck, lengths + np.minimum(step, 0.1 * hill.unit), lengths)
-    lengths = np.where((step < -lengths) & (gradient * lengths > -1e-3), hill.floor, lengths)
-    return Estimate(lengths, parameters, surface.slope(lengths, parameters)[0])
+    vanishing = (step < -lengths) & (lengths * surface.n_sites < 0.01 * hill.unit)
+    fits = (np.where(vanishing, hill.floor, lengths), lengths)
+    rounded, unrounded = (Estimate(fit, parameters, surface.slope(fit, parameters)[0]) for fit in fits)
+    return rounded if rounded.log_likelihood > unrounded.log_likelihood - 1e-4 else unrounded
 
 
 def _typical_length(alignment: Alignment) -> float:

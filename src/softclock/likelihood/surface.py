@@ -18,7 +18,7 @@ from softclock.model.substitution import Process, parameter_names, state_counts
 
 # Patterns are taken in blocks whose messages hold at most this many numbers, so that memory does not grow with them.
 _SLOPE_BLOCK, _SCORE_BLOCK = 2**25, 2**20
-_FEWEST_PATTERNS = 32
+_FEWEST_PATTERNS = 128
 
 
 class Surface(Protocol):
