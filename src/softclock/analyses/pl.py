@@ -19,6 +19,7 @@ log = logging.getLogger("softclock")
 
 def pl(
     path: str | Path,
+    /,
     *,
     write: bool = False,
     out: str | Path | None = None,
@@ -33,13 +34,13 @@ def pl(
     and an AnalysisError where there is no verified optimum.
     """
     start = time.perf_counter()
-    source = read_input(path, overrides)
+    source = read_input(path, overrides, threads)
     for notice in source.notices:
         log.info(notice)
     for warning in source.warnings:
         log.warning("warning: %s", warning)
     with ExitStack() as stack:
-        executor = stack.enter_context(Executor(threads or source.threads, scheduler))
+        executor = stack.enter_context(Executor(source.threads, scheduler))
         _require_memory(source, executor.threads)
         destination = stack.enter_context(Destination(source.name, out, source.inputs)) if write or out else None
         claimed = _claim(source, destination) if destination else {}

@@ -1,6 +1,7 @@
 """A penalized-likelihood problem from an MCMCtree control file."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,18 +11,24 @@ from softclock.errors import InputError
 from softclock.io import pl_keys
 from softclock.io.control import Control
 from softclock.io.findings import counted, listing
+from softclock.io.limits import MAX_SITES
 from softclock.io.load import Needs, load_with
 from softclock.model.loci import Alignment, Locus
-from softclock.model.specification import Likelihood, Model
+from softclock.model.specification import Likelihood, Substitution
+from softclock.parallel import Executor
 from softclock.penalized.densities import Anchor, with_densities
 from softclock.penalized.pieces import with_shared_counts
 from softclock.penalized.problem import Problem
 
+_FOR_SAMPLING = ("print", "finetune", "checkpoint", "burnin", "sampfreq", "nsample", "BayesFactorBeta")
 
-def problem_of_control(control: Control, overrides: Mapping[str, object]) -> tuple[Analysis, Problem, Anchor | None]:
+
+def problem_of_control(
+    control: Control, overrides: Mapping[str, object], threads: int | None
+) -> tuple[Analysis, Problem, Anchor | None]:
     """`control` holds the keys of penalized likelihood, and `overrides` changes the file's."""
     findings, path = control.findings, control.path
-    analysis = load_with(path, overrides, needs=Needs.DATA)
+    analysis = load_with(path, dict.fromkeys(_FOR_SAMPLING) | dict(overrides), needs=Needs.DATA)
     model, tree = analysis.model, analysis.model.tree
     findings.notices.extend(analysis.notices)
     if (
@@ -29,7 +36,7 @@ def problem_of_control(control: Control, overrides: Mapping[str, object]) -> tup
         or model.likelihood == Likelihood.NONE
         or (not model.loci[0].data and not model.loci[0].fit)
     ):
-        raise InputError(f"{path}: this file uses no data, or no calibrations; set usedata = 1 or 2, and print = 1")
+        raise InputError(f"{path}: this file uses no data, or no calibrations; set usedata = 1 or 2")
     if model.braces:
         raise InputError(f"{path}: nodes cannot share an age here; add --set duplication=0 to date them apart")
     loci = [locus for locus in model.loci if locus.fit or isinstance(locus.data, Alignment)]
@@ -44,7 +51,9 @@ def problem_of_control(control: Control, overrides: Mapping[str, object]) -> tup
 
     lower, upper = np.zeros(tree.n_nodes), np.full(tree.n_nodes, np.inf)
     lower[: tree.n_tips] = upper[: tree.n_tips] = 0 if model.tip_ages is None else model.tip_ages
-    sites = _sites(control, loci)
+    with Executor(threads) as executor:
+        lengths, implied = zip(*executor.map(_lengths_and_sites, loci, model.substitution), strict=True)
+    sites = _sites(control, implied)
     on_root = tuple(node for node in tree.children[tree.root] if node < tree.n_tips)
     shape, unknown = pl_keys.read_shape(control), np.full((tree.n_nodes, len(loci)), np.nan)
     problem = Problem(tree, unknown, sites, lower, upper, analysis.clade_names, shape=shape, unscored=on_root)
@@ -52,38 +61,37 @@ def problem_of_control(control: Control, overrides: Mapping[str, object]) -> tup
     for _, fault in problem.faults():
         findings.refuse(path, fault)
     findings.raise_problems()
-    counts = [_lengths(model, locus) * count for locus, count in zip(loci, sites, strict=True)]
+    counts = [branches * count for branches, count in zip(lengths, sites, strict=True)]
     return analysis, with_shared_counts(problem, [locus.tree for locus in loci], counts), anchor
 
 
-def _lengths(model: Model, locus: Locus) -> Floats:
+def _lengths_and_sites(substitution: Substitution | None, locus: Locus) -> tuple[Floats, float]:
+    """A locus counts for as many sites as would make Poisson counts as precise as its lengths really are.
+
+    With n such sites the log likelihood's curvature at a length b is n / b. Saturation makes n far less than the
+    alignment's length, which a dummy alignment does not even give.
+    """
     if locus.fit:
-        return locus.fit.lengths
-    from softclock.likelihood.fit import fit_branches
+        lengths, curvatures = locus.fit.lengths, -np.diag(locus.fit.hessian)
+    else:
+        from softclock.likelihood.fit import fit_branches, information
+        from softclock.likelihood.surface import surface_of
 
-    return fit_branches(locus, model.substitution).lengths
+        lengths, parameters, _ = fit_branches(locus, substitution)
+        curvatures = information(surface_of(locus, substitution), lengths, parameters)
+    sites = float(curvatures @ lengths**2 / lengths.sum()) if lengths.sum() > 0 else math.inf
+    most = locus.data.n_sites if isinstance(locus.data, Alignment) else MAX_SITES if lengths.sum() > 0 else 1
+    return lengths, float(f"{min(max(sites, 1), most):.3g}")
 
 
-def _sites(control: Control, loci: list[Locus]) -> Floats:
-    if given := pl_keys.read_sites(control, several=len(loci) > 1):
-        if len(given) != len(loci):
-            raise InputError(
-                f"{control.place('numsites')}: give a number for each of {counted(len(loci), 'locus', 'loci')}"
-            )
+def _sites(control: Control, implied: Sequence[float]) -> Floats:
+    if given := pl_keys.read_sites(control, several=len(implied) > 1):
+        if len(given) != len(implied):
+            loci = counted(len(implied), "locus", "loci")
+            raise InputError(f"{control.place('numsites')}: give a number for each of {loci}")
         return np.array(given)
-    sites = np.array(
-        [locus.data.n_sites if isinstance(locus.data, Alignment) else _implied_sites(locus) for locus in loci]
+    control.findings.note(
+        f"The branch lengths are as precise as counts on {listing([f'{count:,.0f}' for count in implied])} sites, "
+        "and are weighted so; --set numsites=... overrides that."
     )
-    if not all(isinstance(locus.data, Alignment) for locus in loci):
-        control.findings.note(
-            f"There is no alignment to count, so the sites are those that the Hessian's precision implies: "
-            f"{listing([f'{count:,.0f}' for count in sites])}. --set numsites=N gives them instead."
-        )
-    return sites
-
-
-def _implied_sites(locus: Locus) -> float:
-    """With n sites, a Poisson count makes the curvature at a length b equal to n / b."""
-    assert locus.fit
-    sites = -np.diag(locus.fit.hessian) * locus.fit.lengths
-    return float(np.maximum(np.median(sites[sites > 0]).round(), 1)) if (sites > 0).any() else 1.0
+    return np.array(implied)

@@ -14,6 +14,8 @@ from softclock.io.priors import read_date_unit
 from softclock.io.species_tree import SpeciesTree, _annotations, _rooted, find_tips
 from softclock.io.tip_dates import read_tip_dates
 
+MOST_NAMES = 1000  # more are a program's numbering of every node
+
 
 def read_fossils(
     control: Control, files: InputFiles, newick: Newick, source: Path, scale: TimeScale, *, labels: bool
@@ -41,7 +43,8 @@ def read_fossils(
         fossils.gather(species, rows)
         if fossils.root_age:
             clades.append(Clade("", (), control.place("RootAge"), density=fossils.root_age))
-        for node in sorted({*fossils.calibrations, *fossils.names}):
+        named = fossils.names if len(fossils.names) <= MOST_NAMES else ()
+        for node in sorted({*fossils.calibrations, *named}):
             name, place = fossils.names.get(node, ""), fossils.places.get(node, str(source))
             clades.append(Clade(name, species.tree.tips_of(node), place, density=fossils.calibrations.get(node)))
     return clades, scale

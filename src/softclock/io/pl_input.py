@@ -9,13 +9,14 @@ from pathlib import Path
 from softclock.analysis import TimeScale
 from softclock.errors import InputError
 from softclock.io import pl_keys, r8s, treepl
-from softclock.io.control import Control, Setting
+from softclock.io.control import Control
 from softclock.io.files import InputFiles
 from softclock.io.findings import Findings, Species, counted
 from softclock.io.limits import require_memory
 from softclock.io.newick import Newick, iterate_trees
-from softclock.io.pl_trees import Clade, Preparation, Recipe, require_same_rooting
+from softclock.io.pl_trees import Clade, Preparation, Recipe
 from softclock.io.text import NUMBER, read_text
+from softclock.parallel import available_cores
 from softclock.penalized.dating import Job, Settings
 from softclock.penalized.intervals import FEWEST_REPLICATES
 from softclock.penalized.problem import Problem
@@ -50,14 +51,15 @@ class Input:
     tree_names: list[str] = field(default_factory=list)
 
 
-def read_input(path: str | Path, overrides: Mapping[str, object] | None = None) -> Input:
+def read_input(path: str | Path, overrides: Mapping[str, object] | None = None, threads: int | None = None) -> Input:
     """Raises an InputError with all the problems found."""
-    reader = _Reader(Path(path), dict(overrides or {}))
+    reader = _Reader(Path(path), dict(overrides or {}), threads)
     with reader.findings.gathering():
         reader.read()
         if not reader.findings.problems:
             reader.input.inputs |= reader.files.checksums
             reader.input.notices = list(dict.fromkeys(reader.findings.notices))
+            reader.input.warnings = list(dict.fromkeys(reader.input.warnings))
             return reader.input
     raise reader.findings.error()
 
@@ -74,10 +76,10 @@ def _read_sized(path: Path, errors: str = "strict") -> str:
 
 
 class _Reader:
-    def __init__(self, path: Path, overrides: dict[str, object]) -> None:
+    def __init__(self, path: Path, overrides: dict[str, object], threads: int | None) -> None:
         self.path, self.overrides, self.findings = path, overrides, Findings()
         self.control, self.files = Control(path, self.findings), InputFiles(path, self.findings)
-        self.input = Input(path.stem)
+        self.input = Input(path.stem, threads=threads)
 
     def read(self) -> None:
         text = _read_sized(self.path, errors="replace")  # comments may be in any encoding
@@ -103,7 +105,8 @@ class _Reader:
         pl_keys.override(control, self.overrides, treepl.KEYS)
         self.input.outfile = control.output_name("outfile", "out_dates.tre")
         self.input.cvoutfile = control.output_name("cvoutfile", "cv.out")
-        self.input.threads = control.integer("nthreads", 0, 0, 100_000) or None
+        written_threads = control.integer("nthreads", 0, 0, 100_000)
+        self.input.threads = self.input.threads or min(written_threads, available_cores()) or None
         self.input.prime = pl_keys.switch(control, "prime")
         self._from_trees(configuration)
 
@@ -207,11 +210,10 @@ class _Reader:
         source: Path,
         several: bool = False,
     ) -> None:
-        preparation = Preparation(_with_tree_keys(control, recipe), self.findings)
+        preparation = Preparation(_with_tree_keys(control, recipe), self.findings, self.input.warnings)
         problems = (preparation.problem(trees, source),) if several else preparation.problems(trees, source)
         if len(problems) > 1 and settings.cross_validate:
             self.findings.note(f"The smoothing is chosen on the first tree and used for all {len(problems):,}.")
-        self.input.warnings += preparation.warnings
         bootstraps = self._bootstraps(control, problems[0], preparation)
         self.input.jobs.append(Job(settings, problems, bootstraps, preparation.anchor))
 
@@ -221,10 +223,9 @@ class _Reader:
         if main.n_loci > 1:
             raise InputError(f"{control.place('bootstraps')}: bootstrap trees serve one locus; use resample = 1000")
         path = self.files.find(control.text("bootstraps"), control.place("bootstraps"))
-        problems = preparation.problems(iterate_trees(_read_sized(path), path), path)
+        problems = preparation.replicates(main, iterate_trees(_read_sized(path), path), path)
         if len(problems) < FEWEST_REPLICATES:
             raise InputError(f"{path}: it has {counted(len(problems), 'tree')}; give 100 or more for 95% intervals")
-        require_same_rooting(main, problems, path)
         return problems
 
     def _mcmctree(self) -> None:
@@ -236,7 +237,7 @@ class _Reader:
         pl_keys.override(self.control, ours, (*pl_keys.METHOD_KEYS, *KEYS))
         settings = pl_keys.read_settings(self.control, logarithmic=True)
         passed_on = {key: value for key, value in self.overrides.items() if key not in ours}
-        analysis, problem, anchor = problem_of_control(self.control, passed_on)
+        analysis, problem, anchor = problem_of_control(self.control, passed_on, self.input.threads)
         self.input.time_scale, self.input.inputs = analysis.time_scale, dict(analysis.inputs)
         tree = problem.tree
         clades = [
@@ -244,10 +245,8 @@ class _Reader:
             for node in range(tree.n_nodes)
             if "bootstraps" in self.control and (problem.lower[node] > 0 or 0 < problem.upper[node] < math.inf)
         ]
-        outgroup = min(map(tree.tips_of, tree.children[tree.root]), key=len)
-        self.control.settings["outgroup"] = Setting("\n".join(outgroup), str(self.path), 0)
-        recipe = _with_tree_keys(self.control, Recipe(tuple(problem.sites), tuple(clades)))
-        bootstraps = self._bootstraps(self.control, problem, Preparation(recipe, Findings()))
+        recipe = Recipe(tuple(problem.sites), tuple(clades), shape=problem.shape)
+        bootstraps = self._bootstraps(self.control, problem, Preparation(recipe, self.findings, self.input.warnings))
         self.input.jobs.append(Job(settings, (problem,), bootstraps, anchor))
 
 

@@ -57,11 +57,12 @@ class Recipe:
 class Preparation:
     """Applies one recipe to trees. What it changes is noted for the first tree alone."""
 
-    def __init__(self, recipe: Recipe, findings: Findings) -> None:
-        self.recipe, self.findings = recipe, findings
+    def __init__(self, recipe: Recipe, findings: Findings, warnings: list[str]) -> None:
+        self.recipe, self.findings, self.warnings = recipe, findings, warnings
         self.anchor: Anchor | None = None
-        self.warnings: list[str] = []
         self._first = True
+        self._main: Phylogram | None = None  # the first tree, rooted but not yet pruned
+        self._rooting: tuple[Sequence[str], float] | None = None  # an outgroup, and its share of the root's branches
 
     def problem(self, loci: Sequence[Newick], source: object) -> Problem:
         """`loci` has a tree for each locus."""
@@ -83,7 +84,7 @@ class Preparation:
 
         # `index` takes written nodes, and `nodes` the clades, through each edit.
         phylogram = Phylogram(phylogram.tree, np.hstack(counts))
-        tree = phylogram.tree
+        tree, self._main = phylogram.tree, self._main or phylogram
         nodes = np.array([tree.mrca(index[tips].tolist()) if tips else tree.root for tips in tips_of], dtype=np.int64)
         if pruned:
             kept = np.setdiff1d(np.arange(tree.n_tips), index[list(pruned)])
@@ -103,6 +104,31 @@ class Preparation:
     def problems(self, trees: Iterable[Newick], source: object) -> tuple[Problem, ...]:
         return tuple(self.problem([newick], source) for newick in trees)
 
+    def replicates(self, main: Problem, trees: Iterable[Newick], source: object) -> tuple[Problem, ...]:
+        """Bootstrap trees, which programs write unrooted or rooted anywhere, rooted as the main tree is."""
+        self._first, self._rooting = False, _rooting_of(self._main or Phylogram(main.tree, main.counts), main)
+        names, problems, faults = set(main.tree.names), [], []
+        for newick in trees:
+            try:
+                problem = self.problem([newick], source)
+            except InputError as error:
+                faults.append(error.problems[0])
+                continue
+            if differing := sorted(names ^ set(problem.tree.names)):
+                place = f"{source}:{newick.lines.min()}"
+                raise InputError(
+                    f"{place}: this tree and the main one differ in {listing(differing)}; use the same tips"
+                )
+            problems.append(problem)
+        share = f"{len(faults):,} of the {len(faults) + len(problems):,} bootstrap trees"
+        if len(faults) > len(problems):
+            raise InputError(f"{source}: {share} do not fit the root or the calibrations. The first: {faults[0]}")
+        if faults:
+            self.warnings.append(
+                f"Left out {share}, which do not fit the root or the calibrations. The first: {faults[0]}"
+            )
+        return tuple(problems)
+
     def _at(self, place: str, tree: str) -> str:
         return place if self._first else f"{place} (for the tree at {tree})"
 
@@ -117,18 +143,26 @@ class Preparation:
             raise InputError(f"{source}:{newick.lines.min()}: the tree has one tip; give two or more")
         if np.bincount(written.parent[written.parent >= 0])[written.root :].min() < 2:
             phylogram, index = phylogram.restricted(np.arange(written.n_tips))
-        if self.recipe.outgroup:
-            text, place = self.recipe.outgroup
-            tree, _ = rooted_by_outgroup(phylogram.tree, find_tips(text, Species(written.names), place), place)
-            if tree is not phylogram.tree:
-                phylogram, moved = phylogram.rerooted(tree)
-                index = _follow(index, moved)
-                if not self.recipe.prune:
-                    self._note(
-                        "The data cannot say where the root lies on the outgroup's branch; it is put where a clock "
-                        "would put it. To avoid that guess, also prune the outgroup."
-                    )
-        return phylogram, index
+        share: float | None
+        if self._rooting:
+            names, share = self._rooting
+            place = f"{source}:{newick.lines.min()}"
+            outgroup = Species(written.names).tips(names, [place] * len(names))
+        elif self.recipe.outgroup:
+            (text, place), share = self.recipe.outgroup, None
+            outgroup = find_tips(text, Species(written.names), place)
+        else:
+            return phylogram, index
+        tree, _ = rooted_by_outgroup(phylogram.tree, outgroup, place)
+        if tree is phylogram.tree:
+            return phylogram, index
+        if not self.recipe.prune:
+            self._note(
+                "The data cannot say where the root lies on the outgroup's branch; it is put where a clock would put "
+                "it. To avoid that guess, also prune the outgroup."
+            )
+        phylogram, moved = phylogram.rerooted(tree, tree.names.index(written.names[outgroup[0]]), share)
+        return phylogram, _follow(index, moved)
 
     def _aligned(self, first: Phylogram, loci: Sequence[Newick], locus: int, source: object) -> Floats:
         other, _ = self._rooted(loci[locus], loci[locus].tree, source, locus)
@@ -166,7 +200,7 @@ class Preparation:
     def _check_root(self, tree: Tree, place: str) -> None:
         if self._first and (tree.parent == tree.root).sum() == 3 and not self.recipe.prune:
             self.warnings.append(
-                f"{place}: the root has three children, as in an unrooted tree, and is dated as it stands. If the tree is "
+                f"{place}: the root has three children, as in an unrooted tree, and is dated as it stands. If it is "
                 "unrooted, these dates are wrong: name the outgroup (--set outgroup=NAME)."
             )
 
@@ -200,8 +234,8 @@ class Preparation:
             if node >= 0:
                 on_node.setdefault(node, []).append(clade)
             elif clade.calibrated and len(clade.tips) > 1:
-                problem = f"pruning removes the node {excerpt(clade.name)}, which is calibrated; drop one or the other"
-                findings.refuse(self._at(clade.place, place), problem)
+                fault = f"pruning removes the node {excerpt(clade.name)}, which is calibrated; drop one or the other"
+                findings.refuse(self._at(clade.place, place), fault)
         names, densities = {}, {}
         for node, clades in on_node.items():
             youngest, oldest = min(clades, key=lambda clade: clade.upper), max(clades, key=lambda clade: clade.lower)
@@ -233,22 +267,15 @@ class Preparation:
         return problem
 
 
+def _rooting_of(rooted: Phylogram, main: Problem) -> tuple[Sequence[str], float] | None:
+    """A side of the root: the smaller of two, or one that was pruned. A basal polytomy has none."""
+    tree, kept = rooted.tree, set(main.tree.names)
+    children = sorted(tree.children[tree.root], key=lambda child: len(tree.tips_of(child)))
+    if len(children) == 2:
+        totals = rooted.counts[children].sum(axis=1)
+        return tree.tips_of(children[0]), float(totals[0] / (totals.sum() or 1))
+    return next(((tree.tips_of(child), 0.5) for child in children if kept.isdisjoint(tree.tips_of(child))), None)
+
+
 def _follow(nodes: Ints, moved: Ints) -> Ints:
     return np.where(nodes < 0, -1, moved[nodes])
-
-
-def require_same_rooting(main: Problem, others: Sequence[Problem], source: object) -> None:
-    """Bootstrap programs write their trees unrooted, or rooted anywhere."""
-    names = set(main.tree.names)
-    for number, other in enumerate(others, 1):
-        if differing := sorted(names ^ set(other.tree.names)):
-            raise InputError(
-                f"{source}: tree {number} and the main tree differ in {listing(differing)}; use the same tips"
-            )
-    on_root = main.tree.parent == main.tree.root
-    agreeing = sum((matching_nodes(main.tree, other.tree)[on_root] >= 0).all() for other in others)
-    unrooted = on_root.sum() == 2 and all((other.tree.parent == other.tree.root).sum() == 3 for other in others)
-    if agreeing < len(others) / 10 or unrooted:
-        raise InputError(
-            f"{source}: these trees are not rooted as the main tree is; name the outgroup with outgroup = NAME"
-        )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from softclock.errors import InputError
 from softclock.io.control import Control, Setting
-from softclock.io.findings import Findings, Species
+from softclock.io.findings import MOST_COMPARISONS, Findings, Species
 from softclock.io.newick import Newick
 from softclock.io.pl_keys import MAX_GRID, MAX_STARTS, suggestion, switch, word_of
 from softclock.io.pl_trees import Clade
@@ -197,7 +197,7 @@ class Script:
             self._clades[key] = Clade(name, (), place)
         else:
             cure = f"Name it first, with `mrca {excerpt(name)} tip tip;`."
-            if len(self._findings.problems) < Species.MOST_SUGGESTIONS:
+            if len(self._findings.problems) * tree.n_tips <= MOST_COMPARISONS:
                 cure = suggestion(name, [*(clade.name for clade in self._clades.values()), *tree.names], cure)
             raise InputError(f"{place}: no tip or clade is called {excerpt(name)}. {cure}")
         return key

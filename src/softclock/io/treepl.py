@@ -78,6 +78,8 @@ class Configuration:
     def _read_line(self, line: str, place: str, number: int) -> None:
         word, equals, value = (part.strip() for part in line.partition("="))
         key, settings = canonical(word), self.control.settings
+        if not set(value[1:-1]) & set(QUOTES):
+            value = unquote(value).strip()
         if key in IGNORED:
             return
         if key not in _KNOWN or not (equals or key in FLAGS):
@@ -98,9 +100,12 @@ class Configuration:
         """treePL passes over any line that it does not know. We do so only for prose."""
         first, *rest = re.split(r"[\s:,]+", word)
         close = nearest(first, _KNOWN) if len(self.findings.problems) < 100 else None
+        names_tips = first.lower() in ("mrca", "outgroup", "prune")
         if canonical(first) in IGNORED:
             return
-        if canonical(first) in _KNOWN and canonical(first) not in FLAGS:
+        if not has_value and len(rest) > 1 and not names_tips and not re.search(r"\d", word):
+            self.findings.note(f"{place}: took `{excerpt(line)}` for a comment.")
+        elif canonical(first) in _KNOWN and canonical(first) not in FLAGS:
             form = {"mrca": "NAME tip tip"}.get(first.lower(), "NAME age" if first.lower() in AGE_KEYS else "value")
             self.findings.refuse(place, f"cannot read `{excerpt(line)}`; write {first} = {form}, or start it with #")
         elif has_value or canonical(first) in FLAGS or (close and (not rest or re.fullmatch(NUMBER, rest[-1]))):
@@ -146,7 +151,8 @@ class Configuration:
 
     def clades(self, species: Species | None) -> list[Clade]:
         """With their ages. A name that no mrca line has may be in another case, or a tip's, or `root`."""
-        clades, seen = dict(self._clades), {}
+        clades = dict(self._clades)
+        seen: dict[tuple[str, str], _Age] = {}
         folded = {name.casefold(): name for name in clades}
         for age in self._ages:
             name = age.name if age.name in clades else folded.get(age.name.casefold(), age.name)

@@ -54,20 +54,22 @@ class Dating:
         return self.fit.scale_range(lower, upper) if anchor or not problem.anchored else None
 
     def warnings(self) -> Iterator[str]:
-        best, scales = self.fit, self.scale_range()
+        best, scales, root = self.fit, self.scale_range(), self.fit.problem.tree.root
         if scales and not self.job.anchor and scales[0] < 1 - SAME_AGES:
             yield (
                 "No age is fixed, so the data do not set the time scale. The additive penalty prefers old trees, and "
                 f"has pushed this one up to a maximum; the bounds also allow all its ages times {scales[0]:.3g}. "
                 "Fix the age of one node to choose the scale yourself."
             )
+        elif best.ages[root] == best.problem.upper[root] > best.problem.lower[root]:
+            yield "The root is held at its maximum age, so that bound, and not the data, sets the oldest dates."
         if best.drift > DRIFT_TO_WARN:
             yield (
                 f"The root is {best.drift:.2g} times as old as under a clock, perhaps only because the additive "
                 "penalty prefers old trees. Compare the log penalty (--set penalty=log)."
             )
         if best.optima > 1:
-            share = best.disagreement / best.ages[best.problem.tree.root]
+            share = best.disagreement / best.ages[root]
             yield (
                 f"{best.starts} starts reached {best.optima} optima, in which an age differs by up to {share:.1%} of "
                 "the root's. This is the best of them. More smoothing, or the log penalty, usually leaves one."

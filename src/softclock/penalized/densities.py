@@ -48,8 +48,9 @@ def with_densities(problem: Problem, calibrations: Mapping[int, Calibration]) ->
         # Only the part of the density that the other bounds allow.
         first, last = calibration.cdf([bounded.floor[node], ceiling[node]])
         low, median, high = calibration.quantile(first + (last - first) * np.array([0.025, 0.5, 0.975]))
-        candidates.append(((high - low) / median, node, float(f"{median:.5g}")))
-    _, node, median = min(candidates)
+        # Of ranges that are about as precise for their age, the narrowest wins.
+        candidates.append((float(f"{(high - low) / median:.2g}"), high - low, node, float(f"{median:.6g}")))
+    *_, node, median = min(candidates)
     anchor = Anchor(node, median, float(lower[node]), float(upper[node]))
     lower[node] = upper[node] = median
     return replace(problem, lower=lower, upper=upper), anchor

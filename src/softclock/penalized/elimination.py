@@ -17,6 +17,7 @@ import numpy as np
 from softclock.arrays import Bools, Floats
 from softclock.jit import bare_kernel, inline_kernel
 from softclock.penalized.objective import Terms, count_loci, misfit_derivatives
+from softclock.penalized.problem import upward
 
 
 class Workspace(NamedTuple):
@@ -161,7 +162,7 @@ def eliminate(terms: Terms, work: Workspace, point: Floats, damping: float, ages
     work.tension.fill(0.0)
     decrement = 0.0
     for rank in range(nodes):
-        node = rank if rank < terms.root else nodes - 1 - rank + terms.root
+        node = upward(rank, terms.root, nodes)
         # The root has no parent; it adds only zeros to the one it is lent.
         front = Front(work.rows, node, max(terms.parent[node], terms.root), loci + 1)
         if node != terms.root:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,11 +31,16 @@ class Fit:
     counted_rates: (
         Floats  # node x locus: substitutions in the whole locus per time unit; on the root, its branches' mean
     )
-    objective: float  # minus the penalized log likelihood; for NPRS, the roughness
+    excess: float  # the objective, less a constant
     starts: int = 1
     optima: int = 1  # the distinct ones that the starts reached
     disagreement: float = 0.0  # the greatest difference in an age between this optimum and another
     drift: float = 1.0  # the root's age over the clock's estimate, where the additive penalty may have inflated it
+
+    @cached_property
+    def objective(self) -> float:
+        """Minus the penalized log likelihood; for NPRS, the roughness."""
+        return self.excess + (0.0 if self.estimator.method == Method.NPRS else saturated_misfit(self.problem))
 
     @property
     def rates(self) -> Floats:
@@ -47,14 +53,6 @@ class Fit:
     def mean_rates(self) -> Floats:
         """For each node, over the sites of all loci."""
         return np.asarray(np.average(self.rates, axis=1, weights=self.problem.sites))
-
-    @property
-    def expected_counts(self) -> Floats:
-        return self.counted_rates * self.problem.tree.durations(self.ages)[:, None]
-
-    def on_bound(self, node: int) -> str:
-        at_lower, at_upper = self.ages[node] == self.problem.lower[node], self.ages[node] == self.problem.upper[node]
-        return "fixed" if at_lower and at_upper else "minimum" if at_lower else "maximum" if at_upper else ""
 
     def scale_range(self, lower: Floats, upper: Floats) -> tuple[float, float]:
         """The factors by which all ages together could be multiplied within these bounds."""
@@ -117,11 +115,10 @@ def search(
         )
     ages = point[:, -1].copy()
     drift = _drift(problem, estimator, ages[root])
-    if drift > DRIFT_TO_STOP and problem.upper[root] == math.inf:
+    if drift > DRIFT_TO_STOP:
         raise _runaway(estimator, f"comes out {drift:.0f} times as old as under a clock")
-    objective = value + (0.0 if terms.nonparametric else saturated_misfit(problem))
     disagreement = max(_distance(terms, point, other) for _, other in optima) * ages[root]
-    return Fit(problem, estimator, ages, terms.rates(point), objective, tried, len(optima), disagreement, drift)
+    return Fit(problem, estimator, ages, terms.rates(point), value, tried, len(optima), disagreement, drift)
 
 
 def _first_point(problem: Problem, terms: Terms, ages: Floats) -> Floats:
@@ -140,13 +137,15 @@ def _distance(terms: Terms, first: Floats, second: Floats) -> float:
 
 def _drift(problem: Problem, estimator: Estimator, root_age: float) -> float:
     root = problem.tree.root
-    if not estimator.prefers_old_trees or problem.fixed[root] or not problem.anchored:
+    if not estimator.prefers_old_trees or problem.fixed[root]:
         return 1.0
-    return float(root_age / search(problem, CLOCK, starts=1, widen=False).ages[root])
+    clock = search(problem, CLOCK, starts=1, widen=False)
+    stretch = 1.0 if problem.anchored else clock.scale_range(problem.lower, problem.upper)[1]
+    return float(root_age / (stretch * clock.ages[root]))
 
 
 def _runaway(estimator: Estimator, how: str) -> AnalysisError:
-    cure = "fix the root's age or give it a maximum"
+    cure = "fix the root's age or give it a realistic maximum"
     if estimator.prefers_old_trees:
         return AnalysisError(
             f"the root runs away: it {how} ({estimator}). The additive penalty rewards old trees with slow rates; "

@@ -25,8 +25,11 @@ class Intervals:
 
 
 def resample(best: Fit, replicates: int, seed: int, executor: Executor) -> Intervals:
-    """The parametric bootstrap: new counts are drawn about those that the fit expects."""
-    common = best.problem, best.estimator, best.expected_counts, seed
+    """New counts are drawn about the observed ones, much as resampling the sites would give them.
+
+    Drawn about the fit's expectations they would be smoothed twice, and the intervals could miss the estimate.
+    """
+    common = best.problem, best.estimator, seed
     return _summarise(best, "parametric resamples", executor.map(_resampled_ages, range(replicates), *common))
 
 
@@ -39,8 +42,8 @@ def across_fits(best: Fit, fits: Sequence[Fit]) -> Intervals:
     return _summarise(best, "trees in the file", (_in_order_of(best.problem, other) for other in fits))
 
 
-def _resampled_ages(problem: Problem, estimator: Estimator, means: Floats, seed: int, replicate: int) -> Floats | str:
-    rng = np.random.default_rng([seed, replicate])
+def _resampled_ages(problem: Problem, estimator: Estimator, seed: int, replicate: int) -> Floats | str:
+    rng, means = np.random.default_rng([seed, replicate]), np.nan_to_num(problem.counts)
     if np.isfinite(problem.shape):
         size = problem.shape * problem.sites
         means = rng.gamma(size, means / size)

@@ -66,8 +66,11 @@ class Phylogram:
         parents = np.where(parent < 0, -1, new[parent])[~short]
         return Phylogram(Tree(parents, self.tree.names), self.counts[~short]), new
 
-    def rerooted(self, tree: Tree) -> tuple["Phylogram", Ints]:
-        """As `tree`, the same tree with a root of two children. The root balances the mean paths to the tips."""
+    def rerooted(self, tree: Tree, tip: int, share: float | None) -> tuple["Phylogram", Ints]:
+        """As `tree`, the same tree with a root of two children.
+
+        The side with `tip` gets `share` of the root's branch; by default, what balances the mean paths to the tips.
+        """
         keys = tip_keys(tree)
         before, after = clade_keys(self.tree, keys), clade_keys(tree, keys)
         whole = after[tree.root]
@@ -75,9 +78,10 @@ class Phylogram:
         totals = np.zeros((len(splits), self.counts.shape[1]))
         np.add.at(totals, branch, self.counts)
         counts = totals[_places(np.minimum(after, after ^ whole), splits)]
-        first, second = tree.children[tree.root]
-        heights = mean_path_lengths(tree, counts.sum(axis=1))
-        share = np.clip(0.5 + (heights[second] - heights[first]) / (2 * counts[first].sum() or 1), 0.1, 0.9)
+        first, second = tree.children[tree.root][:: 1 if tip < tree.tip_range[tree.children[tree.root][0], 1] else -1]
+        if share is None:
+            heights = mean_path_lengths(tree, counts.sum(axis=1))
+            share = np.clip(0.5 + (heights[second] - heights[first]) / (2 * counts[first].sum() or 1), 0.1, 0.9)
         counts[first] *= share
         counts[second] *= 1 - share
         return Phylogram(tree, counts), _places(before, after)

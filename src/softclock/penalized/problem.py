@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from softclock.arrays import Bools, Floats
+from softclock.arrays import Bools, Floats, Ints
+from softclock.jit import bare_kernel, inline_kernel
 from softclock.model.tree import Tree
 
 MOST_CONFLICTS = 50
@@ -35,8 +36,12 @@ class Estimator:
     def name(self) -> str:
         return ("penalized likelihood", "the Langley-Fitch clock", "nonparametric rate smoothing")[self.method]
 
+    @property
+    def penalty(self) -> str:
+        return "log" if self.logarithmic else "additive"
+
     def __str__(self) -> str:
-        penalty = "" if self.method == Method.LF else ", log penalty" if self.logarithmic else ", additive penalty"
+        penalty = "" if self.method == Method.LF else f", {self.penalty} penalty"
         return self.name + penalty + (f", smoothing {self.smoothing:g}" if self.method == Method.PL else "")
 
 
@@ -71,10 +76,9 @@ class Problem:
     @cached_property
     def floor(self) -> Floats:
         """The greatest minimum age among each node's descendants."""
-        floor, lower, parent = [0.0] * self.tree.n_nodes, self.lower.tolist(), self.tree.parent.tolist()
-        for node in self.tree.upward:
-            floor[parent[node]] = max(floor[parent[node]], floor[node], lower[node])
-        return np.array(floor)
+        floor = np.zeros(self.tree.n_nodes)
+        _pass_up_minima(self.tree.parent, self.tree.root, self.lower, floor)
+        return floor
 
     def describe(self, node: int) -> str:
         place = self.tree.describe(node)
@@ -85,13 +89,8 @@ class Problem:
     def faults(self) -> Iterator[tuple[int, str]]:
         """Why the calibrations cannot date the tree, each with the node at fault, or -1."""
         for node in np.flatnonzero(self.lower > self.upper).tolist():
-            yield (
-                node,
-                (
-                    f"{self.describe(node)} has the minimum {self.lower[node]:g} above its maximum {self.upper[node]:g}; "
-                    "swap or correct them"
-                ),
-            )
+            bounds = f"the minimum {self.lower[node]:g} above its maximum {self.upper[node]:g}"
+            yield node, f"{self.describe(node)} has {bounds}; swap or correct them"
         yield from self._conflicts()
         if not self.anchored and not (np.isfinite(self.upper) & (self.upper > 0)).any():
             what = "minimum ages alone let the tree grow without end" if self.lower.any() else "there is no calibration"
@@ -112,3 +111,16 @@ class Problem:
                     f"{self.upper[node]:g} of its ancestor {self.describe(node)}; correct or drop one of the two"
                 ),
             )
+
+
+@bare_kernel
+def _pass_up_minima(parent: Ints, root: int, lower: Floats, floor: Floats) -> None:
+    for rank in range(parent.size - 1):
+        node = upward(rank, root, parent.size)
+        floor[parent[node]] = max(floor[parent[node]], floor[node], lower[node])
+
+
+@inline_kernel
+def upward(rank: int, root: int, n_nodes: int) -> int:
+    """The nodes in an order with children before parents."""
+    return rank if rank < root else n_nodes - 1 - rank + root

@@ -180,11 +180,12 @@ class PenalizedResult:
         anchor, scales = self.dating.job.anchor, self.dating.scale_range()
         if not anchor or not scales:
             return ""
+        least, most = (f"{scale:.3g}" for scale in scales)
+        freedom = "no other scale" if least == most else f"all ages to be multiplied by anything from {least} to {most}"
         return (
             f"Ranges alone do not set the time scale, so the most precise calibration, on "
             f"{self.fit.problem.describe(anchor.node)}, is fixed at its median, {self.shown(anchor.age):.5g}, and the "
-            f"others' 95% limits are bounds. These limits allow all ages to be multiplied by {scales[0]:.3g} to "
-            f"{scales[1]:.3g}."
+            f"others' 95% limits are bounds. The limits allow {freedom}."
         )
 
     @property
@@ -213,8 +214,8 @@ class PenalizedResult:
         if not (intervals := self.dating.intervals):
             return ""
         return (
-            f"The 95% intervals come from {intervals.replicates:,} {intervals.source}. They show the noise in the branch "
-            "lengths only, not the uncertainty of the calibrations or of the smoothing."
+            f"The 95% intervals come from {intervals.replicates:,} {intervals.source}. They show the noise in the "
+            "branch lengths only, not the uncertainty of the calibrations or of the smoothing."
         )
 
     @property
@@ -233,7 +234,7 @@ class PenalizedResult:
             "program": "softclock",
             "program_version": __version__,
             "method": fit.estimator.method.name.lower(),
-            "penalty": None if fit.estimator.method == Method.LF else "log" if fit.estimator.logarithmic else "additive",
+            "penalty": None if fit.estimator.method == Method.LF else fit.estimator.penalty,
             "smoothing": self.smoothing,
             "objective": fit.objective,
             "converged": True,  # anything else is an error, and no result
