@@ -107,10 +107,11 @@ def test_damage_is_read_or_refused(study, parser, trials):
         ("tree", "Hy", "Hy" + " " * 60_000, "300 characters"),
         ("tree", "Pongo", "Pongo" + "9" * 5000, "300 characters"),
         ("nexus", "ntax", "ntax" + "=5 nchar" * 8000, "NEXUS|ntax|header"),
+        ("nexus tree", "'Pan'", "''", "translate needs pairs"),
         ("in.BV", "0.04,", "1e308,", "too large"),
         ("control", "seed", "a note\n" * 100_000 + "seed", "not a control file"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_what_fuzzing_found(study, parser, old, new, words):
     name, text = prepare(study, parser)

@@ -94,7 +94,7 @@ def _nexus_trees(text: str, position: int, source: object) -> Iterator[Newick]:
             end = rest.end()
             if word == "translate":
                 words = _words(rest[0])
-                if len(words) % 2:
+                if len(words) % 2 or not all(0 < len(word) <= MAX_NAME for word in words):
                     raise InputError(f"{source}:{line}: translate needs pairs, as in `1 Homo, 2 'Pan paniscus';`")
                 translation = dict(zip(words[::2], words[1::2], strict=True))
         else:
