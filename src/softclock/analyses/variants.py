@@ -137,7 +137,7 @@ def leave_each_out(whole: Variant) -> tuple[list[Variant], list[str]]:
         )
         if model.tip_ages is None:  # psi is idle while there are fossils, and must not wake when the last one goes
             reduced = replace(reduced, birth_death=replace(model.birth_death, serial_sampling=0.0))
-        notices = (*analysis.notices, f"The calibration on {name} is left out of one run.")
+        notices = (*analysis.notices, f"Leaving out the calibration on {name}.")
         without = replace(analysis, model=reduced, notices=notices)
         variants.append(replace(whole, label=f"without {name}", analysis=without, dropped=node))
     if len(variants) == 1:

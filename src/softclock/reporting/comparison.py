@@ -262,6 +262,8 @@ class Comparison:
         if self.flags:
             lines = [printable(f"{flag}: {name}. {text} [{runs}]") for name, flag, runs, text in self.flags]
             more = [f"flags.tsv has {len(lines) - _SCREEN_FLAGS} more."] * (len(lines) > _SCREEN_FLAGS)
-            yield "\n".join(["Flagged calibrations", *lines[:_SCREEN_FLAGS], *more])
+            yield "\n".join(
+                ["Flagged calibrations (numbers are of the first run that is flagged)", *lines[:_SCREEN_FLAGS], *more]
+            )
         yield from map(printable, (*self.notes, *self.warnings))
         yield self.verdict

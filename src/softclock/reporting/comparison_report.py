@@ -63,7 +63,7 @@ def _runs(page: Page, comparison: Comparison) -> None:
     page.heading("Runs")
     page.paragraph(
         "Each is measured against the first: the largest change in a mean age, and the median ratio of the intervals' "
-        "widths. `softclock report FOLDER` draws a run's own report."
+        "widths. To draw a run's own report, give its folder to softclock report."
     )
     header, rows = comparison.runs_table()
     page.table([*header, "folder"], [[*row, comparison.folders.get(str(row[0]))] for row in rows], digits=3)
@@ -124,7 +124,9 @@ def _flags(page: Page, comparison: Comparison) -> None:
     if not comparison.flags:
         page.paragraph("No calibration is truncated by the tree, contradicted by the data or in conflict with another.")
         return
-    page.paragraph("These are rules of thumb that say where to look, and not tests.")
+    page.paragraph(
+        "These are rules of thumb that say where to look, and not tests. Numbers are of the first run that is flagged."
+    )
     page.bullets(f"{name}: {flag}. {text} [{runs}]" for name, flag, runs, text in comparison.flags)
 
 

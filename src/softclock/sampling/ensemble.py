@@ -141,8 +141,8 @@ class _Ensemble:
         judged = [index for index, name in enumerate(self.columns) if name in self.target.columns()]
         fewest = more = stopping.fewest_draws(ess, self.n_walkers)
         limit = STEPS_PER_ESS * max(ess, 1000)
-        while self.steps < limit:
-            more = min(more, (limit - self.steps) // self.thinning + 1)
+        while self.steps < self.burnin + limit:
+            more = min(more, (self.burnin + limit - self.steps) // self.thinning + 1)
             self.expected = self.steps + more * self.thinning * 1.1
             self._record(more)
             while len(self.kept) * stopping.FEWEST_DRAWS > fewest * stopping.MOST_DRAWS:
