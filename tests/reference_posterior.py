@@ -1,0 +1,100 @@
+"""The model written out again, slowly and literally, with nothing of the sampler's."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+from scipy import stats
+
+
+def kernel(process, age):
+    """The birth-death kernel's integral and density."""
+    growth = process.birth - process.death
+    u = math.expm1(growth * age) / growth if growth else age
+    crowded = 1 + process.sampling * process.birth * u
+    return u / crowded, math.exp(growth * age) / crowded**2
+
+
+def log_time_prior(model, ages, calibrations=None):
+    """With only the given calibrations, if some are wrong."""
+    tree, process, calibrations = model.tree, model.birth_death, calibrations or model.calibrations
+    if (tree.durations(ages) < 0).any():
+        return -math.inf
+    total = sum(float(calibration.log_density(ages[node])) for node, calibration in calibrations.items())
+    others, whole = tree.internal[1:], kernel(process, ages[tree.root])[0]
+    if model.tip_ages is not None and process.serial_sampling:
+        return total + sum(_log_serial(model, ages, node) for node in others)
+    if model.braces is not None:
+        return total
+    if process.multiplicative or model.tip_ages is not None:
+        return total + sum(math.log(kernel(process, ages[node])[1] / whole) for node in others)
+    free = [ages[node] for node in others if node not in calibrations]
+    total += sum(math.log(kernel(process, age)[1] / whole) for age in free)
+    for low, high in pairwise(sorted([0, *ages[list(calibrations)]])):
+        if count := sum(low < age <= high for age in free):
+            total += math.lgamma(count + 1) - count * math.log(
+                (kernel(process, high)[0] - kernel(process, low)[0]) / whole
+            )
+    return total
+
+
+def _log_serial(model, ages, node):
+    tree, process = model.tree, model.birth_death
+    birth, death, rho, psi = process.birth, process.death, process.sampling, process.serial_sampling
+    c1 = math.sqrt((birth - death - psi) ** 2 + 4 * birth * psi)
+    c2 = -(birth - death - 2 * birth * rho - psi) / c1
+
+    def q(age):
+        return (1 - c2) * math.exp(-c1 * age) + 1 + c2
+
+    first, second = tree.children[node]
+    z = max(ages[tree.names.index(tree.tips_of(first)[-1])], ages[tree.names.index(tree.tips_of(second)[0])])
+    return math.log(
+        c1 * (1 - c2) * math.exp(-c1 * ages[node]) / q(ages[node]) ** 2 / (1 / q(ages[tree.root]) - 1 / q(z))
+    )
+
+
+def log_prior_over_loci(prior, values, bar):
+    """Of the logarithms."""
+    if prior.iid:
+        each = stats.gamma(prior.concentration, scale=bar / prior.concentration).logpdf(values).sum()
+        return stats.gamma(prior.shape, scale=1 / prior.rate).logpdf(bar) + each + np.log(values).sum() + np.log(bar)
+    total = stats.gamma(prior.shape, scale=len(values) / prior.rate).logpdf(values.sum())
+    shares = (
+        stats.dirichlet([prior.concentration] * len(values)).logpdf(values / values.sum()) if len(values) > 1 else 0
+    )
+    return total + shares - (len(values) - 1) * np.log(values.sum()) + np.log(values).sum()
+
+
+def log_clock(model, ages, log_rates, sigma2):
+    """Of one locus's log rates; the root's is log mu."""
+    tree = model.tree
+    if model.clock == 2:
+        return stats.norm(log_rates[tree.root] - sigma2 / 2, math.sqrt(sigma2)).logpdf(log_rates[tree.upward]).sum()
+    halves, total = tree.durations(ages) / 2, 0.0
+    for node in tree.internal:
+        pair = tree.children[node]
+        covariance = sigma2 * (halves[node] + np.diag(halves[pair]))
+        total += stats.multivariate_normal(log_rates[node] - covariance.diagonal() / 2, covariance).logpdf(
+            log_rates[pair]
+        )
+    return total
+
+
+def approximate_log_likelihood(fit, transform, n_states, lengths):
+    c, estimate = 1 - 1 / n_states, fit.lengths
+    offset = np.where(estimate < 1e-5, 0.1, 0)
+    p = c * (1 - np.exp(-estimate / c))
+    arcsin = np.sqrt(p * (1 - p)) / (1 - p / c)
+    u, first, second = [
+        (lambda b: b, 1 + 0 * p, 0),
+        (np.sqrt, 2 * np.sqrt(estimate), 2),
+        (lambda b: np.log(b + offset), estimate + offset, estimate + offset),
+        (
+            lambda b: 2 * np.arcsin(np.sqrt(c * (1 - np.exp(-b / c)))),
+            arcsin,
+            (1 - 2 * p) / (2 * (1 - p / c)) + arcsin**2 / c,
+        ),
+    ][transform]
+    z = u(lengths) - u(estimate)
+    return fit.gradient @ (first * z) + (first * z) @ fit.hessian @ (first * z) / 2 + (fit.gradient * second) @ z**2 / 2

@@ -1,0 +1,98 @@
+"""Whole chains against targets that are known by quadrature, or from MCMCtree."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+import reference_posterior as reference
+from scipy import integrate, stats
+from small_models import SIX, assert_mean, model_of
+
+from softclock.analysis import ChainSettings
+from softclock.errors import InputError
+from softclock.model.calibrations import Calibration
+from softclock.model.specification import BirthDeath, FossilError
+from softclock.sampling.sample import finished_chains, sample
+
+SETTINGS = ChainSettings(seed=1, ess=3000)
+GRID_ERROR = 1e-3
+
+
+def quadrature(model, build_ages, calibrations=None, low=0.0, high=2.2, points=60):
+    """Over the root's age and one other's share of the way up to it: the mass, and the two means."""
+    nodes, weights = np.polynomial.legendre.leggauss(points)
+    sums = np.zeros(3)
+    for (x, x_weight), (y, y_weight) in product(zip((nodes + 1) / 2, weights, strict=True), repeat=2):
+        root = low + (high - low) * x
+        age = low + (root - low) * y
+        density = np.exp(reference.log_time_prior(model, np.array(build_ages(root, age)), calibrations))
+        sums += density * x_weight * y_weight * (root - low) * np.array([1, root, age])
+    return sums[0], sums[1] / sums[0], sums[2] / sums[0]
+
+
+@pytest.mark.parametrize(
+    ("multiplicative", "means"),
+    [(False, [1.013, 0.551, 0.302, 0.513, 0.294]), (True, [0.976, 0.617, 0.297, 0.521, 0.253])],
+)
+def test_mcmctrees_prior_means(multiplicative, means):
+    fossils = {7: ("B", 0.8, 1.2, 0.05, 0.1), 9: ("L", 0.2, 0.1, 0.5), 10: ("B", 0.3, 0.7)}
+    draws = sample(model_of(SIX, fossils, birth_death=BirthDeath(2, 1, 0.3, multiplicative=multiplicative)), SETTINGS)
+    for number, mean in enumerate(means, 7):
+        assert_mean(draws[f"t_n{number}"], mean, slack=0.002)
+
+
+@pytest.mark.parametrize("iid", [False, True])
+@pytest.mark.parametrize("clock", [2, 3])
+def test_without_data_the_rates_follow_their_prior(clock, iid):
+    model = model_of(subsets=[None] * 3, clock=clock, iid=iid)
+    draws = sample(model, replace(SETTINGS, branch_rates=True))
+    for column, mean in {"t_n7": 1, "mu2": 0.4, "sigma2_3": 0.4, "r_g1_n2": 0.4, "r_g3_n10": 0.4}.items():
+        assert_mean(draws[column], mean)
+    assert_mean(draws["mu1"] ** 2, 8 * 9 / 400 * 6 * (1 / 5 if iid else 3 / 16))
+
+
+def test_dated_tips():
+    tips = np.array([0.1, 0.3, 0])
+    model = model_of("((a,b),c);", {4: ("G", 20, 20)}, birth_death=BirthDeath(2, 1, 0, 1.8), tip_ages=tips)
+    _, root, inner = quadrature(model, lambda *ages: [*tips, *ages], low=0.3)
+    draws = sample(model, SETTINGS)
+    assert_mean(draws["t_n4"], root, GRID_ERROR)
+    assert_mean(draws["t_n5"], inner, GRID_ERROR)
+
+
+def test_braced_nodes_share_an_age_whose_calibration_counts_once():
+    model = model_of("((a,b),(c,d));", {5: ("G", 20, 20), 6: ("G", 8, 10)}, braces=((5, 6),), clock=2)
+    _, root, inner = quadrature(model, lambda root, age: [0, 0, 0, 0, root, age, age])
+    draws = sample(model, SETTINGS)
+    assert (draws["t_n6"] == draws["t_n7"]).all()
+    assert_mean(draws["t_n5"], root, GRID_ERROR)
+    assert_mean(draws["t_n6"], inner, GRID_ERROR)
+
+
+@pytest.mark.parametrize("multiplicative", [False, True])
+def test_fossil_errors(multiplicative):
+    """Without data each set of right fossils keeps its prior chance, if its normaliser is right."""
+    process, fallback = BirthDeath(2, 1, 0.3, multiplicative=multiplicative), Calibration.of("G", 30, 25)
+    model = model_of("((a,b),c);", {4: ("G", 40, 50), 5: ("G", 20, 25)}, birth_death=process)
+    model = replace(model, fossil_error=FossilError(2, 3, 1), root_age=fallback)
+    both_right = integrate.quad(lambda e: stats.beta(2, 3).pdf(e) * (1 - e) / (1 + e), 0, 1)[0]
+    one_right, fossils = (1 - both_right) / 2, model.calibrations
+    subsets = [(both_right, fossils), (one_right, {3: fossils[3]}), (one_right, fossils | {3: fallback})]
+    means = sum(
+        chance * np.array(quadrature(model, lambda *ages: [0, 0, 0, *ages], right, points=40)[1:])
+        for chance, right in subsets
+    )
+    chains = finished_chains(model, SETTINGS)
+    for column, mean in zip(("t_n4", "t_n5", "pFossilErr"), (*means, 0.4), strict=True):
+        assert_mean(chains.draws[column], mean, GRID_ERROR)
+    assert chains.fossil_errors == pytest.approx({3: one_right, 4: one_right}, abs=4 * np.sqrt(0.25 / 3000))
+
+
+def test_chains_start_inside_hard_bounds_that_leave_little_room():
+    hard = (1e-300, 1e-300)
+    fossils = {7: ("B", 0.1, 0.51, *hard), 9: ("B", 0.5, 3, *hard), 10: ("B", 0.001, 0.002, *hard)}
+    draws = sample(model_of(SIX, fossils), replace(SETTINGS, ess=200))
+    assert 0.5 < draws["t_n9"].min() < draws["t_n7"].max() < 0.51
+    with pytest.raises(InputError, match="hard maximum on"):
+        sample(model_of(SIX, fossils | {9: ("B", 0.6, 3, *hard)}), SETTINGS)
