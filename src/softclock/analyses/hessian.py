@@ -121,16 +121,17 @@ def _fit_loci(model: Model, executor: Executor, saved: SavedFits | None) -> Hess
             reported = time.monotonic()
     estimates, fits = zip(*filter(None, done), strict=True)
     loci = tuple(replace(locus, fit=fit) for locus, fit in zip(model.loci, fits, strict=True))
-    warnings = tuple(_warnings(loci))
+    warnings = tuple(fit_warnings(loci))
     for warning in warnings:
         log.warning(warning)
     return Hessians(replace(model, loci=loci), estimates, warnings)
 
 
-def _warnings(loci: tuple[Locus, ...]) -> Iterator[str]:
+def fit_warnings(loci: tuple[Locus, ...]) -> Iterator[str]:
+    """On saturated branches and singular Hessians. The loci need their fits, but no alignments."""
     short = []
     for number, locus in enumerate(loci, 1):
-        assert locus.fit and isinstance(locus.data, Alignment)
+        assert locus.fit
         if len(branches := saturated_branches(locus.fit)):
             nodes = [int(np.argmax(locus.tree.branch == branch)) for branch in branches]
             yield (
@@ -138,10 +139,13 @@ def _warnings(loci: tuple[Locus, ...]) -> Iterator[str]:
                 f"{listing([locus.tree.tree.describe(node) for node in nodes])}. The data set no upper limit on such "
                 "a length, and the approximation is poor there; check those sequences, or use usedata = 1."
             )
-        if len(locus.data.weights) < locus.tree.n_branches:
+        if isinstance(locus.data, Alignment) and len(locus.data.weights) < locus.tree.n_branches:
             short.append(number)
     if short:
         yield (
             f"There are fewer site patterns than branches in {'locus' if len(short) == 1 else 'loci'} "
             f"{listing(short)}, so the Hessian is singular; join short loci, or use usedata = 1."
         )
+
+
+_warnings = fit_warnings

@@ -95,7 +95,8 @@ class _Heights:
         by_length, by_parameter = self.curvatures
         from_data = self.to_lengths.T @ (self.to_lengths * by_length[:, None])
         spans = self.to_spans @ point[: self.size]
-        factors = splu((from_data + self.to_spans.T @ (self.to_spans * (self.barrier / spans**2)[:, None])).tocsc())
+        matrix = from_data + self.to_spans.T @ (self.to_spans * (self.barrier / spans**2)[:, None])
+        factors = splu((matrix + sparse.diags_array(1e-14 * matrix.diagonal())).tocsc())  # regular despite rounding
         return lambda slope: np.concatenate([factors.solve(slope[: self.size]), slope[self.size :] / by_parameter])
 
     def advance(self, point: Floats, step: Floats) -> Floats:

@@ -19,6 +19,8 @@ LONGEST_BRANCH = 50.0  # substitutions per site
 PARAMETER_RANGE = (1e-4, 999.0)
 LEAST_ALPHA = 0.005
 _STARTS = {"alpha": 0.7, "exchange_TC": 1.0, "exchange": 0.3, "kappa": 3.0}
+# With a small alpha all change falls in one class. That can be a lesser peak, so we also try from the other side.
+_SUSPECT_ALPHA, _SECOND_ALPHA = 0.15, 3.0
 _PANEL = 1024  # rows and patterns in each product that adds to the Hessian
 
 
@@ -151,6 +153,16 @@ def _maximise(surface: Surface, locus: Locus, substitution: Substitution | None)
     lengths = np.full(
         hill.n_branches, _typical_length(locus.data) if isinstance(locus.data, Alignment) else hill.unit / 4
     )
+    estimate = _ascend(hill, lengths, parameters)
+    if "alpha" in names and estimate.parameters[-1] < _SUSPECT_ALPHA:
+        parameters = np.append(estimate.parameters[:-1], _SECOND_ALPHA)
+        second = _ascend(hill, estimate.lengths + lengths, parameters)
+        estimate = max(estimate, second, key=lambda found: found.log_likelihood)
+    return estimate
+
+
+def _ascend(hill: _FreeBranches, lengths: Floats, parameters: Floats) -> Estimate:
+    surface = hill.surface
     for _ in range(5):
         summit = climb(hill, np.concatenate([hill.coordinates(lengths), np.log(parameters)]))
         if not summit.converged:
