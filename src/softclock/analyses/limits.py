@@ -1,0 +1,148 @@
+"""From an analysis with data to the limit of its posterior as the sequences grow."""
+
+import logging
+from dataclasses import fields, replace
+
+import numpy as np
+
+from softclock.analyses.clock_distances import clock_distances
+from softclock.analyses.run import posterior
+from softclock.analyses.scale_limit import Distances, dated_tips, root_age
+from softclock.analysis import Analysis
+from softclock.arrays import Floats
+from softclock.errors import InputError
+from softclock.io.data import DUMMY_SITES, species_with_data
+from softclock.io.findings import counted, listing
+from softclock.likelihood.fit import fit_branches, saturated_branches
+from softclock.model.loci import Alignment, BranchFit, Characters, Locus, LocusTree
+from softclock.model.specification import Clock, Likelihood, Model, Substitution
+from softclock.parallel import Executor
+from softclock.reporting.limit_result import RelaxedLimit, StrictLimit
+from softclock.sampling.status import Observer
+
+log = logging.getLogger("softclock")
+
+SHORTEST = 0.5  # substitutions in the whole locus, on a branch whose estimate is zero
+SATURATED = 10.0  # substitutions per site
+
+
+def control_file(analysis: Analysis) -> object:
+    return next(iter(analysis.inputs), analysis.name)
+
+
+def n_sites(locus: Locus) -> int:
+    """Or characters; 0 without data."""
+    if isinstance(locus.data, Characters):
+        return locus.data.values.shape[1]
+    return round(locus.data.n_sites) if locus.data else 0
+
+
+def is_a_point(model: Model) -> bool:
+    """Under the strict clock, dated tips and exact distances give the rate, and with it every age."""
+    return model.clock == Clock.STRICT and dated_tips(model)
+
+
+def require_limit(analysis: Analysis) -> None:
+    """What can be refused before any work is done."""
+    if analysis.model.clock == Clock.STRICT and analysis.model.fossil_error:
+        raise InputError(
+            f"{control_file(analysis)}: the strict clock's limit is not computed with fossilerror; remove that line "
+            "and the fossils that a run finds wrong, or set clock = 2"
+        )
+
+
+def require_data(analysis: Analysis, cure: str = "") -> None:
+    model = analysis.model
+    dummy = all(not locus.fit and not isinstance(locus.data, Characters) for locus in model.loci) and (
+        max(map(n_sites, model.loci)) <= DUMMY_SITES
+    )
+    if model.likelihood == Likelihood.NONE or analysis.hessian_only or analysis.print_level < 0 or dummy:
+        raise InputError(
+            f"{control_file(analysis)}: this command needs a run that uses data; set usedata = 1 with an alignment of "
+            f"over {DUMMY_SITES} sites, or usedata = 2, and do not set print = -1{cure}"
+        )
+
+
+def limit_of(analysis: Analysis, executor: Executor, observe: Observer | None = None) -> StrictLimit | RelaxedLimit:
+    """With distances that are estimated from each locus's Hessian, or else from its data."""
+    model = analysis.model
+    model = replace(model, loci=tuple(filter(None, (_without_empty_rows(model, locus) for locus in model.loci))))
+    if model.clock == Clock.STRICT:
+        distances = clock_distances(model, executor)
+        saturated = np.flatnonzero(distances.roots > SATURATED) if model.substitution or model.loci[0].fit else []
+        return strict_limit(_warned(replace(analysis, model=model), saturated), distances)
+    lengths = list(executor.map(_free_lengths, model.loci, model.substitution))
+    saturated = [index for index, locus in enumerate(model.loci) if _is_saturated(locus, lengths[index])]
+    analysis = _warned(replace(analysis, model=model), saturated)
+    floors = [_shortest_length(locus, own) for locus, own in zip(model.loci, lengths, strict=True)]
+    if n_raised := sum(int((own < floor).sum()) for own, floor in zip(lengths, floors, strict=True)):
+        notice = (
+            f"{counted(n_raised, 'branch length is', 'branch lengths are')} estimated at about zero, where a rate has "
+            "no density. Each is set to half a substitution in its locus, so the limit is rough for the nodes beside it."
+        )
+        log.warning(notice)
+        analysis = replace(analysis, notices=(*analysis.notices, notice))
+    return relaxed_limit(analysis, list(map(np.maximum, lengths, floors)), executor, observe)
+
+
+def strict_limit(analysis: Analysis, distances: Distances) -> StrictLimit:
+    analysis = replace(analysis, model=replace(analysis.model, likelihood=Likelihood.FIXED, power=1.0))
+    return StrictLimit.of(analysis, root_age(analysis.model, distances), *distances)
+
+
+def relaxed_limit(
+    analysis: Analysis, lengths: list[Floats], executor: Executor, observe: Observer | None = None
+) -> RelaxedLimit:
+    """`lengths` are each locus's unrooted branches."""
+    loci = tuple(
+        Locus(locus.tree, fit=BranchFit(own, np.zeros(len(own)), np.broadcast_to(0.0, (len(own), len(own)))))
+        for locus, own in zip(analysis.model.loci, lengths, strict=True)
+    )
+    model = replace(analysis.model, loci=loci, likelihood=Likelihood.FIXED, power=1.0)
+    if analysis.chain.sampler != "metropolis":
+        log.info("The limit is sampled by the Metropolis sampler, since emcee cannot hold branch lengths fixed.")
+    chain = replace(analysis.chain, sampler="metropolis")
+    sampled = posterior(replace(analysis, model=model, chain=chain), executor, observe)
+    return RelaxedLimit(**{field.name: getattr(sampled, field.name) for field in fields(sampled)})
+
+
+def _without_empty_rows(model: Model, locus: Locus) -> Locus | None:
+    """A row of gaps says nothing of its branch's length, however many sites there are."""
+    tips = species_with_data(locus)
+    if locus.fit or not isinstance(locus.data, Alignment) or len(tips) == len(locus.tree.tips):
+        return locus
+    if len(tips) < 2:
+        return None
+    rows = np.isin(locus.tree.tips, tips)
+    return Locus(LocusTree.of(model.tree, tips), replace(locus.data, patterns=locus.data.patterns[rows]))
+
+
+def _free_lengths(substitution: Substitution | None, locus: Locus) -> Floats:
+    return locus.fit.lengths if locus.fit else fit_branches(locus, substitution).lengths
+
+
+def _shortest_length(locus: Locus, lengths: Floats) -> float:
+    if isinstance(locus.data, Characters):
+        return SHORTEST * lengths.mean() / n_sites(locus)
+    if locus.data or not locus.fit:
+        return SHORTEST / n_sites(locus)
+    # A count of changes has a curvature of sites / length, and at a length of zero a slope of -sites.
+    sites = np.where(lengths > 0, -locus.fit.hessian.diagonal() * lengths, -locus.fit.gradient)
+    return SHORTEST / max(float(np.median(sites)), 1.0)
+
+
+def _is_saturated(locus: Locus, lengths: Floats) -> bool:
+    if locus.fit:
+        return len(saturated_branches(locus.fit)) > 0
+    return isinstance(locus.data, Alignment) and lengths.max() > SATURATED
+
+
+def _warned(analysis: Analysis, saturated: "list[int] | np.ndarray") -> Analysis:
+    if not len(saturated):
+        return analysis
+    notice = (
+        f"{'Locus' if len(saturated) == 1 else 'Loci'} {listing([index + 1 for index in saturated])}: the data set no "
+        "upper limit on some distances, yet the limit takes their estimates as exact. Check those sequences."
+    )
+    log.warning(notice)
+    return replace(analysis, notices=(*analysis.notices, notice))

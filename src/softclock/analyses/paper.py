@@ -1,0 +1,126 @@
+"""Recompute the tables and figures of dos Reis & Yang (2013) from the control files in ctl/."""
+
+import logging
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from softclock.analyses.evolving import evolve_alignment
+from softclock.analyses.example import bundled
+from softclock.analyses.finite_sites import MOST_RUNS, widths_by_length
+from softclock.analyses.limits import strict_limit
+from softclock.analyses.replicates import run_replicates
+from softclock.analyses.scale_limit import Distances
+from softclock.analysis import Analysis
+from softclock.arrays import Floats
+from softclock.errors import InputError
+from softclock.io.destination import Destination
+from softclock.io.fixed_distances import read_fixed_heights
+from softclock.io.load import load_beside
+from softclock.io.table import format_tsv
+from softclock.model.loci import Locus
+from softclock.model.specification import Likelihood, Model
+from softclock.parallel import Executor
+from softclock.reporting import published
+from softclock.reporting.limit_result import StrictLimit
+from softclock.reporting.paper_result import PAIR_DISTANCE, TITLES, Experiment, Paper
+from softclock.sampling.sample import sample_age_prior
+
+log = logging.getLogger("softclock")
+
+# By table: the control file, the true ages from the root in Newick order, and the true rate.
+TRUTHS = {
+    1: ("two-species", [1.0], 0.5),
+    2: ("three-species", [1.0, 0.5], 1.0),
+    3: ("nine-species", [1.0, 0.7, 0.2, 0.4, 0.1, 0.8, 0.3, 0.1], 1.0),
+}
+PRIMATE_LENGTHS = [100, 500, 1000, 5000, 10**4, 10**5, 10**6]
+PRIMATE_SHARE = 0.5  # of the tables' replicates, as in the paper
+TABLE_ESS, PRIMATE_ESS = 1000, 200
+FEWEST_REPLICATES = 5  # for their spread to give an error
+
+
+def paper(
+    *,
+    replicates: int = 50,
+    seed: int = 1,
+    write: bool = False,
+    out: str | Path | None = None,
+    report: bool = True,
+    threads: int | None = None,
+    scheduler: str | None = None,
+) -> Paper:
+    """Tables 1 to 3, with `replicates` simulated alignments at each length; the paper has 1,000.
+
+    Where files are written, `report` adds figures 1 to 4, 6 and 9 to 11, and the analyses behind them.
+    """
+    if not FEWEST_REPLICATES <= replicates <= MOST_RUNS // 10:
+        raise InputError(f"--replicates: give a number from {FEWEST_REPLICATES} to {MOST_RUNS // 10:,}")
+    with ExitStack() as stack:
+        executor = stack.enter_context(Executor(threads, scheduler))
+        destination = stack.enter_context(Destination("paper", out)) if write or out is not None else None
+        result = Paper({number: _experiment(number, replicates, seed, executor) for number in TRUTHS})
+        if not destination:
+            return result
+        for number, table in result.tables.items():
+            destination.write(f"table{number}.tsv", format_tsv(table.dtype.names or (), table.tolist()))
+        page = destination.fresh("paper.html")  # an earlier one must not pass for this result's
+        if report:
+            from softclock.reporting.paper_report import build_paper_report
+
+            result = _with_figures(result, round(PRIMATE_SHARE * replicates), seed, executor)
+            log.info("The report is %s", build_paper_report(result).write(destination, page.name))
+        log.info("The results are in %s", destination.folder)
+        return result
+
+
+def _load(name: str, seed: int) -> Analysis:
+    return load_beside(bundled(f"ctl/{name}.ctl"), {"seed": seed})
+
+
+def _experiment(number: int, replicates: int, seed: int, executor: Executor) -> Experiment:
+    log.info("Table %d: %s.", number, TITLES[number])
+    name, ages, rate = TRUTHS[number]
+    analysis, heights = _load(name, seed), rate * np.array(ages)
+    model, lengths = analysis.model, [int(sites) for sites in list(published.TABLES[number])[1:-1]]
+    return Experiment(
+        run_replicates(
+            replace(model, likelihood=Likelihood.NONE), _same_loci, [0], replicates, seed, executor, TABLE_ESS
+        ),
+        run_replicates(model, partial(_simulated, heights), lengths, replicates, seed, executor, TABLE_ESS),
+        strict_limit(analysis, Distances(heights / heights[0], heights[:1])),
+    )
+
+
+def _same_loci(model: Model, *_: object) -> tuple[Locus, ...]:
+    return model.loci
+
+
+def _simulated(heights: Floats, model: Model, n_sites: int, rng: np.random.Generator) -> tuple[Locus, ...]:
+    assert model.substitution
+    tree = model.loci[0].tree
+    lengths = tree.branch_lengths(model.tree.durations(np.concatenate([np.zeros(model.tree.n_tips), heights])))
+    return (Locus(tree, evolve_alignment(tree, model.substitution, lengths, np.zeros(0), n_sites, rng)),)
+
+
+def _with_figures(result: Paper, replicates: int, seed: int, executor: Executor) -> Paper:
+    primates = {}
+    for name in published.PRIMATES:
+        log.info("Figures 9 and 10: genomes-%s.", name)
+        analysis = _load(f"genomes-{name}", seed)
+        primates[name] = widths_by_length(analysis, PRIMATE_LENGTHS, replicates, 0.05, executor, PRIMATE_ESS)
+    names = [f"{kind}-{case}" for kind in ("uniform", "gamma") for case in "abcd"]
+    conflicts = {name: _conflict(name, seed, executor) for name in names}
+    pair = strict_limit(_load("two-species", seed), Distances(np.ones(1), np.array([PAIR_DISTANCE / 2])))
+    return replace(result, pair=pair, primates=primates, conflicts=conflicts)
+
+
+def _conflict(name: str, seed: int, executor: Executor) -> StrictLimit:
+    analysis = _load(f"conflicts/{name}", seed)
+    tree = analysis.model.tree
+    heights, roots = read_fixed_heights(bundled("ctl/conflicts/FixedDsClock1.txt"), tree, 1)
+    limit = strict_limit(analysis, Distances(heights[tree.root :] / roots[0], roots))
+    return replace(limit, prior=sample_age_prior(analysis.model, seed, executor, ess=30_000))
