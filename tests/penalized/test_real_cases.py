@@ -42,3 +42,10 @@ def test_ape_dates_lie_in_the_bayesian_intervals(shared):
         ages = pl(control, ndata=loci).ages
         estimates = zip(ages["node"], ages["age"], strict=True)
         assert [n for n, age in estimates if not intervals[n]["lower"] <= age <= intervals[n]["upper"]] == outside
+
+
+def test_the_best_of_several_optima_is_found(shared):
+    """With this seed the first four starts agree on an optimum that is 10.7 worse."""
+    result = pl(shared / "pl_cases" / "comm4657" / "treepl.cfg", smoothing=0.1, seed=3)
+    assert result.objective == pytest.approx(127755.0623, abs=1e-3)
+    assert "optima" in result.warnings[0]

@@ -273,9 +273,8 @@ class Script:
 
     def _set(self, options: Control, place: str) -> None:
         self._keep(options, "smoothing", "penalty", "seed", "rates", "shape")
-        if "num_time_guesses" in options:
-            starts = max(options.integer("num_time_guesses", 1, 1, MAX_STARTS), USUAL_STARTS)
-            self._control.settings["starts"] = Setting(str(starts), place, 0)
+        if options.integer("num_time_guesses", 1, 1, MAX_STARTS) > USUAL_STARTS:
+            self._control.settings["starts"] = options.settings["num_time_guesses"]
         if options.number("npexp", 2, -math.inf, math.inf, "2") != 2:
             raise InputError(f"{place}: npexp is not carried out: NPRS always squares its differences; remove it")
 

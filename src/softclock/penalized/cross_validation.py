@@ -1,5 +1,6 @@
 """Choosing the smoothing value: leave out each terminal branch in turn, refit, and predict it (Sanderson 2002)."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -57,11 +58,12 @@ class CrossValidation:
         scored = [trial for trial in self.trials if not trial.failure]
         return "highest" if self.best is scored[-1] else "lowest" if self.best is scored[0] else ""
 
-    def dominant_tips(self, count: int = 5) -> list[tuple[int, float]]:
-        """The tips with the largest terms at the best value, and their shares of its score."""
-        terms = self.best.terms
-        order = np.argsort(-terms, kind="stable")[:count]
-        return [(int(self.tips[index]), float(terms[index] / (terms.sum() or 1))) for index in order]
+    def without_worst_tip(self) -> tuple[int, float, Trial]:
+        """The tip with the largest term at the best value, its share of that score, and the best trial without it."""
+        worst = int(self.best.terms.argmax())
+        scored = [trial for trial in reversed(self.trials) if not trial.failure]
+        share = float(self.best.terms[worst] / (self.best.score or 1))
+        return int(self.tips[worst]), share, min(scored, key=lambda trial: trial.score - trial.terms[worst])
 
 
 def cross_validate(
@@ -80,6 +82,8 @@ def cross_validate(
         raise AnalysisError("no tip can be left out for cross-validation; give a smoothing value (--set smoothing=1)")
     most_tips = most_tips or max(int(WORK / problem.tree.n_nodes / problem.n_loci**2), FEWEST_TIPS)
     tips = np.sort(np.random.default_rng(seed).permutation(candidates)[:most_tips])
+    if len(tips) * problem.tree.n_nodes > TASK:
+        logging.getLogger("softclock").info("Cross-validating: %s refits for each smoothing value.", f"{len(tips):,}")
     trials: dict[float, Trial] = {}
 
     def attempt(values: Sequence[float]) -> list[float]:

@@ -75,19 +75,25 @@ class Dating:
                 "the root's. This is the best of them. More smoothing, or the log penalty, usually leaves one."
             )
         if self.validation:
-            yield from _doubts(self.validation)
+            yield from _doubts(self.validation, best.problem)
         if self.intervals and self.intervals.failures:
             failures = self.intervals.failures
             yield f"Intervals leave out {len(failures)} of the {self.intervals.source}; in the first, {failures[0]}."
 
 
-def _doubts(validation: CrossValidation) -> Iterator[str]:
+def _doubts(validation: CrossValidation, problem: Problem) -> Iterator[str]:
     best, edge = validation.best, validation.edge
     limit = validation.clock if edge == "highest" else validation.nprs
     if edge and len(validation.trials) > 1 and not abs(limit.score - best.score) <= 5 * FLAT * best.score:
         yield (
             f"The best smoothing, {best.estimator.smoothing:g}, is the {edge} that was scored, so a better one may "
             "lie beyond it. --set grid=auto searches the whole range."
+        )
+    tip, share, rival = validation.without_worst_tip()
+    if share > 0.5 and not 0.1 < rival.estimator.smoothing / best.estimator.smoothing < 10:
+        yield (
+            f"One tip, {problem.tree.names[tip]}, makes {share:.0%} of the score, and the others would choose "
+            f"smoothing {rival.estimator.smoothing:g}. Check its sequence and its place in the tree."
         )
     if failed := [trial for trial in validation.trials if trial.failure]:
         values = ", ".join(f"{trial.estimator.smoothing:g}" for trial in failed)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -18,6 +19,7 @@ TOLERANCE = 1e-6  # on the last step's relative change in any duration or rate
 FEWEST_STARTS, USUAL_STARTS, MOST_STARTS = 2, 4, 24
 STARTED_NODES = 400_000  # nodes x starts: trees too large for that get fewer starts
 JITTER = 0.7  # on log branch lengths, for every start but the first
+ROUGH = 0.3  # the rates' coefficient of variation
 SAME_AGES = 1e-3  # as a share of the root's age
 LEAP = 1e4  # a root this many times older than it started has run away
 DRIFT_TO_STOP, DRIFT_TO_WARN = 10.0, 2.0  # the root's age over the clock's estimate of it
@@ -85,7 +87,7 @@ def search(
 ) -> Fit:
     """The best optimum that the starts reach, whether or not the calibrations set its scale.
 
-    With `widen`, more starts are tried if the first few disagree or fail.
+    With `widen`, more starts are tried if the first few disagree or fail, or if theirs is the kind of fit that has rivals.
     """
     if estimator.method == Method.NPRS and estimator.logarithmic and (problem.counts == 0).any():
         raise AnalysisError("a branch without substitutions has no log rate under NPRS; use the additive penalty")
@@ -101,9 +103,10 @@ def search(
         tried += 1
         if status == RAN_AWAY:
             escape = min(escape, evaluate(terms, point))
-        elif status == CONVERGED and all(_distance(terms, point, known) > SAME_AGES for _, known in optima):
-            optima.append((evaluate(terms, point), point))
-        if widen and (len(optima) > 1 or (not optima and escape == math.inf)):
+        elif status == CONVERGED:
+            optima = _with_optimum(terms, optima, point)
+        risky = not starts and estimator.prefers_old_trees and any(_is_rough(terms, known) for _, known in optima)
+        if widen and (risky or len(optima) > 1 or (not optima and escape == math.inf)):
             wanted = max(wanted, min(MOST_STARTS, affordable))
     value, point = min(optima, key=lambda optimum: optimum[0], default=(math.inf, point))
     if escape < value:
@@ -119,6 +122,19 @@ def search(
         raise _runaway(estimator, f"comes out {drift:.0f} times as old as under a clock")
     disagreement = max(_distance(terms, point, other) for _, other in optima) * ages[root]
     return Fit(problem, estimator, ages, terms.rates(point), value, tried, len(optima), disagreement, drift)
+
+
+def _is_rough(terms: Terms, point: Floats) -> bool:
+    """The additive penalty has been seen to leave several optima only where it lets rates vary widely."""
+    rates = terms.rates(point)
+    return bool((rates.std(axis=0) > ROUGH * rates.mean(axis=0)).any())
+
+
+def _with_optimum(terms: Terms, optima: list[tuple[float, Floats]], point: Floats) -> list[tuple[float, Floats]]:
+    """Of optima with practically the same ages, the better is kept."""
+    alike = [_distance(terms, point, known) <= SAME_AGES for _, known in optima]
+    best = min([*compress(optima, alike), (evaluate(terms, point), point)], key=lambda optimum: optimum[0])
+    return [*(optimum for optimum, same in zip(optima, alike, strict=True) if not same), best]
 
 
 def _first_point(problem: Problem, terms: Terms, ages: Floats) -> Floats:

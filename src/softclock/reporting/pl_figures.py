@@ -26,7 +26,11 @@ def plot_scores(ax: Axes, validation: CrossValidation) -> None:
 def plot_paths(ax: Axes, smoothing: Sequence[float], paths: Mapping[str, Floats], label: str, used: float) -> None:
     for name, values in paths.items():
         ax.plot(smoothing, values, "o-", markersize=3, label=printable(name).replace("_", " "))
-    ax.set_ylim(bottom=0, top=1.08 * max(float(np.max(values)) for values in paths.values()) or 1)
+    values = np.array(list(paths.values()))
+    if values.max() > 100 * np.median(values) > 0:
+        ax.set_yscale("log")
+    else:
+        ax.set_ylim(0, 1.08 * values.max() or 1)
     _finish(ax, label, used, "Used")
 
 

@@ -71,9 +71,7 @@ def _rates(page: Page, result: PenalizedResult, path: Sequence[Fit]) -> None:
         return
     fits = [fit]
     if len(path) > 1:
-        others = [other for other in (path[0], path[-1]) if other.estimator != fit.estimator]
-        other = max(others, key=lambda other: abs(_variation(other).mean() - _variation(fit).mean()))
-        fits = sorted([fit, other], key=lambda fit: fit.estimator.smoothing)
+        fits = sorted([fit, _contrast(fit, path)], key=lambda fit: fit.estimator.smoothing)
     caption = "Each branch is drawn as long as its rate. Under a clock all would be equal."
     size = tree_figure_size(tree) if tree.n_tips <= MOST_TIPS_DRAWN_IN_FULL else (WIDTH, 6.0)
     with page.figure("rate_trees", caption, size) as figure:
@@ -82,6 +80,15 @@ def _rates(page: Page, result: PenalizedResult, path: Sequence[Fit]) -> None:
             ax.set_xticks(ax.get_xticks()[::2])
             if len(fits) > 1:
                 ax.set_title(f"Smoothing {each.estimator.smoothing:g}" + (", as used" if each is fit else ""))
+
+
+def _contrast(fit: Fit, path: Sequence[Fit]) -> Fit:
+    """A fit whose rates vary plainly more, but not so much that one branch fills the picture; else the smoothest."""
+    own = _variation(fit).mean()
+    rougher = [other for other in path if _variation(other).mean() > 1.5 * own]
+    if not rougher:
+        return path[0] if path[-1] is fit else path[-1]
+    return min(rougher, key=lambda other: abs(_variation(other).mean() - max(2.5 * own, 0.5)))
 
 
 def _validation(page: Page, result: PenalizedResult) -> None:
@@ -125,7 +132,7 @@ def _sensitivity(page: Page, result: PenalizedResult, path: Sequence[Fit]) -> No
         ("rate_variation", "How much rates vary among branches: their standard deviation over their mean.",
          "Coefficient of variation", loci),
         ("rates_by_smoothing", "The rates of the branches above named clades, and above those that change most.",
-         "Rate", curves(rates, tree.internal[1:] or range(tree.n_tips))),
+         "Rate per site", curves(rates, tree.internal[1:] or range(tree.n_tips))),
         ("ages_by_smoothing", "The ages of named clades, and of those that depend most on the smoothing.",
          f"Age ({result.unit})", curves(ages, [node for node in tree.internal if not fixed[node]])),
     ):  # fmt: skip
@@ -139,4 +146,4 @@ def _label(result: PenalizedResult, node: int) -> str:
     if node < problem.tree.n_tips:
         return excerpt(problem.tree.names[node], 30)
     name = problem.clade_names.get(node) or ("root" if node == problem.tree.root else problem.tree.describe(node))
-    return f"n{node + 1} {excerpt(name, 34)}"
+    return f"n{node + 1} {excerpt(name, 30)}"

@@ -25,7 +25,7 @@ from softclock.penalized.problem import Method
 from softclock.units import date_text, has_dates, shown, unit_name
 
 FORMAT_VERSION = 1
-MOST_NODES_SHOWN = 30
+MOST_NODES_SHOWN = 20
 Table = dict[str, Any]  # columns by their headings
 
 
@@ -276,18 +276,16 @@ class PenalizedResult:
         )
         return "\n\n".join(filter(None, [*parts, self.transcript]))
 
-    def notable_nodes(self, most: int) -> list[int]:
-        """Rows of `ages`: all of a small tree, and else the root and the named or calibrated nodes."""
-        problem = self.fit.problem
-        root, count = problem.tree.root, len(problem.tree.internal)
-        if count <= most:
-            return list(range(count))
-        calibrated = np.flatnonzero((problem.lower[root:] > 0) | (problem.upper[root:] < np.inf)).tolist()
-        return sorted({0, *calibrated, *(node - root for node in problem.clade_names)})[:most]
+    def _notable_nodes(self, most: int) -> list[int]:
+        """Rows of `ages`: the named and calibrated nodes, and as many of the oldest as there is room for."""
+        problem, root = self.fit.problem, self.fit.problem.tree.root
+        notable = (problem.lower > 0) | (problem.upper < np.inf)
+        notable[[root, *problem.clade_names]] = True
+        return sorted(np.lexsort((-self.fit.ages[root:], ~notable[root:]))[:most].tolist())
 
     def age_rows(self, most: int) -> tuple[list[str], list[tuple[Any, ...]]]:
         """The headings and rows of the notable nodes, without columns that are empty for them."""
-        rows = self.notable_nodes(most)
+        rows = self._notable_nodes(most)
         table = {
             key: c[rows] if isinstance(c, np.ndarray) else [c[row] for row in rows] for key, c in self.ages.items()
         }
