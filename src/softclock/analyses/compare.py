@@ -13,6 +13,7 @@ from pathlib import Path
 from softclock.analyses.run import prepared, run
 from softclock.analyses.variants import Variant, Varied, folder_names, leave_each_out, load_variants
 from softclock.analysis import Analysis, ChainSettings
+from softclock.diagnostics import Diagnostics
 from softclock.draws import Draws
 from softclock.errors import AnalysisError, InputError
 from softclock.io import saved_draws
@@ -243,7 +244,12 @@ def _with_priors(results: list[Result], executor: Executor) -> list[Result]:
     keys = [_time_prior_key(result.analysis.model) for result in results]
     wanted = {key: result.analysis for key, result in zip(keys, results, strict=True) if key}
     priors = dict(zip(wanted, executor.map(_age_prior, wanted.values()), strict=True))
-    return [replace(result, prior=priors.get(key)) for key, result in zip(keys, results, strict=True)]
+    return [_with_prior(result, priors[key]) if key else result for key, result in zip(keys, results, strict=True)]
+
+
+def _with_prior(result: Result, prior: Draws) -> Result:
+    rows = result.summary[result.parameters]  # a copy of the result would work its diagnostics out again
+    return replace(result, prior=prior, diagnostics=Diagnostics(rows["ess_bulk"], rows["ess_tail"], rows["rhat"]))
 
 
 def _time_prior_key(model: Model) -> str:

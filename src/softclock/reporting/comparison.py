@@ -16,6 +16,7 @@ from softclock.units import has_dates, shown, unit_name
 
 REJECTED = 0.95  # of what the other calibrations predict lies beyond one of a calibration's limits
 NAME_WIDTH = 38
+_NAMED_RUNS, _SCREEN_TABLES = 4, 4
 _SCREEN_ROWS, _SCREEN_RUNS, _SCREEN_FLAGS = 25, 3, 12
 
 
@@ -63,9 +64,9 @@ class Comparison:
         failed = [f"{label}: {result.verdict}" for label, result in self.runs.items() if not result.converged]
         if not failed:
             return f"All {len(self.runs)} runs converged."
-        return "\n".join(
-            [f"NOT CONVERGED: {len(failed)} of {len(self.runs)} runs, so differences may be noise.", *failed]
-        )
+        head = f"NOT CONVERGED: {len(failed)} of {len(self.runs)} runs, so differences may be noise."
+        more = [f"The table of runs shows the other {len(failed) - _NAMED_RUNS}."] * (len(failed) > _NAMED_RUNS)
+        return "\n".join([head, *map(printable, failed[:_NAMED_RUNS]), *more])
 
     @cached_property
     def nodes(self) -> Ints:
@@ -131,6 +132,7 @@ class Comparison:
         samples = [self.runs[label].draws[age_column(node)] for label, node in self.dropped.items()]
         below = np.array([np.mean(ages < low) for ages, low in zip(samples, limits[:, 0], strict=True)])
         above = np.array([np.mean(ages > high) for ages, high in zip(samples, limits[:, 1], strict=True)])
+        has_data = self.first.distribution == "Posterior"
         clades = np.array(nodes, dtype=int) - analysis.model.tree.root
         runs = np.array([list(self.runs).index(label) for label in self.dropped], dtype=int)
         return table_of(
@@ -144,7 +146,7 @@ class Comparison:
                 "share_below": below,
                 "share_above": above,
                 "width_ratio": self._width_ratios[runs],
-                "flags": np.where(np.maximum(below, above) >= REJECTED, CONTRADICTED, ""),
+                "flags": np.where(has_data & (np.maximum(below, above) >= REJECTED), CONTRADICTED, ""),
             }
         )
 
@@ -154,10 +156,13 @@ class Comparison:
 
     @cached_property
     def flags(self) -> list[tuple[str, str, str, str]]:
-        """The clade, the flag, the runs that raise it, and the first one's explanation; the gravest first."""
+        """The clade, the flag, the runs that raise it, and the first one's explanation; the gravest first.
+
+        Where calibrations are left out, only the whole analysis is reviewed; `table` has the flags of the others.
+        """
         names, raised = self.names(), dict[tuple[str, str], dict[str, str]]()
         for nodes, (label, reviews) in zip(self.nodes.T.tolist(), self.reviews.items(), strict=True):
-            for review in reviews:
+            for review in () if label in self.dropped else reviews:
                 for flag, text in review.flags.items():
                     raised.setdefault((names[nodes.index(review.node)], flag), {})[label] = text
         for label, row in zip(self.dropped, self.left_out, strict=True):
@@ -175,7 +180,9 @@ class Comparison:
         others = [label for label in self.runs if label not in labels]
         if not others:
             return "every run"
-        return f"every run but: {'; '.join(others)}" if len(others) < len(labels) - 1 else "; ".join(labels)
+        if len(others) < len(labels) - 1 and len(others) <= _NAMED_RUNS:
+            return f"every run but: {'; '.join(others)}"
+        return "; ".join(labels[:_NAMED_RUNS]) + f"; {len(labels) - _NAMED_RUNS} more" * (len(labels) > _NAMED_RUNS)
 
     @property
     def warnings(self) -> list[str]:
@@ -250,6 +257,8 @@ class Comparison:
         if self.dropped:
             title = f"Each calibrated node's age ({unit_name(scale)}) with its calibration, and without"
             yield f"{title}\n{format_screen(*self.left_out_table(), digits=3)}"
+        elif len(self.runs) > _SCREEN_TABLES * _SCREEN_RUNS:
+            yield "There are too many runs to show their ages here; comparison.tsv has them all."
         else:
             clades = self.notable_clades(_SCREEN_ROWS)
             title = f"Mean {'dates' if has_dates(scale) else f'ages ({unit_name(scale)})'} and 95% intervals\n"

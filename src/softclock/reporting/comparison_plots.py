@@ -14,7 +14,7 @@ from softclock.io.text import excerpt
 from softclock.reporting.comparison import NAME_WIDTH, Comparison
 from softclock.reporting.plots import plot_density
 from softclock.reporting.style import BLUE, COLOURS, GREY, INK, ORANGE, RED
-from softclock.units import shown, unit_name
+from softclock.units import axis_label, has_dates, shown, unit_name, years
 
 MARKERS = "osD^vPX"
 
@@ -53,13 +53,17 @@ def _name_rows(ax: Axes, names: Sequence[str]) -> None:
 
 def plot_intervals(ax: Axes, comparison: Comparison, clades: Sequence[int], runs: Sequence[int]) -> None:
     """Means and 95% intervals, with a row for each clade."""
-    mean, lower, upper = (comparison.statistic(name)[list(clades)] for name in ("mean", "lower", "upper"))
+    scale = comparison.first.analysis.time_scale
+    ages = np.array([comparison.statistic(name)[list(clades)] for name in ("mean", "lower", "upper")])
+    mean, lower, upper = years(ages, scale) if has_dates(scale) else ages
     for place, run in enumerate(runs):
         rows = np.arange(len(clades)) + (place + 1) / (len(runs) + 1) - 0.5
         ax.hlines(rows, lower[:, run], upper[:, run], color=run_colour(run), linewidth=1.1)
         ax.plot(mean[:, run], rows, markersize=3.5, **_style(comparison, run))
     _name_rows(ax, _names(comparison, clades))
-    ax.set(xlabel=f"Age ({_unit(comparison)})", xlim=(ax.get_xlim()[1], 0))
+    ax.set_xlabel(axis_label(scale))
+    if not has_dates(scale):
+        ax.set_xlim(ax.get_xlim()[1], 0)
 
 
 def plot_densities(ax: Axes, comparison: Comparison, clade: int, runs: Sequence[int]) -> None:
@@ -67,9 +71,10 @@ def plot_densities(ax: Axes, comparison: Comparison, clade: int, runs: Sequence[
     results, ends = list(comparison.runs.values()), []
     for run in runs:
         if (node := comparison.nodes[clade, run]) >= 0:
-            ages = shown(results[run].draws[age_column(node)].ravel(), results[run].analysis.time_scale)
+            scale = results[run].analysis.time_scale
+            ages = (years if has_dates(scale) else shown)(results[run].draws[age_column(node)].ravel(), scale)
             plot_density(ax, ages, fill=not run, color=run_colour(run), linewidth=1)
-            ends += np.quantile(ages, [0.002, 0.99]).tolist()
+            ends += np.quantile(ages, [0.005, 0.995]).tolist()
     if ends and np.ptp(ends):
         ax.set_xlim(max(min(ends) - 0.05 * np.ptp(ends), 0), max(ends) + 0.05 * np.ptp(ends))
     ax.set_title(_names(comparison, [clade])[0], loc="left", parse_math=False)

@@ -10,7 +10,7 @@ from softclock.reporting.comparison import Comparison
 from softclock.reporting.conflicts import CONFLICT, CONTRADICTED
 from softclock.reporting.page import Page
 from softclock.reporting.style import COLOURS, WIDTH
-from softclock.units import has_dates, unit_name
+from softclock.units import axis_label, has_dates, unit_name
 
 _ROWS, _PANELS, _PANELS_ACROSS = 30, 12, 3
 _MOST_GROUPS, _MOST_COLUMNS = 4, 12
@@ -108,7 +108,7 @@ def _overlays(page: Page, comparison: Comparison, runs: list[int], suffix: str) 
     ) as figure:
         for place, clade in enumerate(clades, 1):
             plots.plot_densities(figure.add_subplot(down, _PANELS_ACROSS, place), comparison, clade, runs)
-        figure.supxlabel(f"Age ({unit_name(comparison.first.analysis.time_scale)})", fontsize="medium")
+        figure.supxlabel(axis_label(comparison.first.analysis.time_scale), fontsize="medium")
         legend(figure)
 
     caption = "Every clade. Left: the change from the first run. Right: the infinite-sites plots, overlaid."
