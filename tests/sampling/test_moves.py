@@ -1,6 +1,6 @@
 """Each move alone must leave a known target as it is.
 
-Exact draws from the prior, weighted by a weak likelihood, are draws from the posterior. A right move changes no
+Exact draws from the prior, weighted by a fossil and a weak likelihood, are draws from the posterior. A right move changes no
 weighted mean. What the moves are tuned to is set at random, as it must never matter.
 """
 
@@ -8,7 +8,8 @@ from functools import cache
 
 import numpy as np
 import pytest
-from small_models import draw_position, model_of, with_made_up_fits
+from reference_posterior import log_time_prior
+from small_models import SIX, draw_position, model_of, with_made_up_fits
 
 from softclock.parallel import Executor
 from softclock.sampling.directions import AgeRegression
@@ -32,7 +33,8 @@ CASES = [
 @cache
 def setting(clock):
     rng = np.random.default_rng(clock)
-    model = with_made_up_fits(model_of(subsets=[None, [0, 2, 3, 5]], clock=clock, iid=True), rng, 1.5)
+    fossils = {7: ("G", 20, 20), 10: ("G", 8, 13)}
+    model = with_made_up_fits(model_of(SIX, fossils, [None, [0, 2, 3, 5]], clock, iid=True), rng, 1.5)
     target = Target(model)
     state = target.state(Quadratics.of(target, None, Executor(1)).loci)
     for name in ("precision", "clade_precision"):
@@ -48,6 +50,7 @@ def setting(clock):
     )
     schedule = Schedule(target)
     schedule.add_ages(np.array([0] * 6 + [1, 0.6, 0.3, 0.6, 0.3]), regression)
+    schedule.add_squeezes(np.zeros(11))
     schedule.add_whole_tree(regression)
     for locus in range(2):
         if clock > 1:
@@ -60,8 +63,10 @@ def setting(clock):
     positions, weights = np.array([draw_position(target, rng) for _ in range(N_DRAWS)]), np.empty(N_DRAWS)
     for index, position in enumerate(positions):
         go_to(state, position)
-        weights[index] = np.exp(state.loci["quadratic"].sum())
-    assert weights.sum() ** 2 / (weights**2).sum() > N_DRAWS / 4
+        ages = target.all_ages(position[target.fields.ages])
+        second_fossil = log_time_prior(model, ages) - log_time_prior(model, ages, {6: model.calibrations[6]})
+        weights[index] = np.exp(state.loci["quadratic"].sum() + second_fossil)
+    assert weights.sum() ** 2 / (weights**2).sum() > N_DRAWS / 8
     return target, state, moves, schedule.entries, positions, weights
 
 

@@ -68,7 +68,8 @@ def score_exactly(chains: Chains, executor: Executor) -> tuple[bool, str]:
         return False, f"{scored}: it would move no mean by more than about {limit:.1f} posterior standard deviations."
     return True, (
         f"The approximate likelihood has moved the answer. {scored}, which would put {listing(moved)}, by "
-        f"{limit:.1f} posterior standard deviations or more. in.BV may come from another model, and ignores kappa_gamma and alpha_gamma. Run with usedata = 1."
+        f"{limit:.1f} posterior standard deviations or more. "
+        "in.BV may come from another model, and ignores kappa_gamma and alpha_gamma. Run with usedata = 1."
     )
 
 

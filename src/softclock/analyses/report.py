@@ -9,8 +9,8 @@ from softclock.errors import InputError
 from softclock.io.destination import Destination
 from softclock.io.earlier_runs import find_sample, read_run
 from softclock.io.samples import pool_results
-from softclock.model.specification import Likelihood
 from softclock.outputs import claim_outputs, write_outputs, write_summaries
+from softclock.parallel import Executor
 from softclock.result import Result
 
 log = logging.getLogger("softclock")
@@ -51,25 +51,16 @@ def report(
     folder = out or (samples[0].parent if redrawn else f"{name}.results")
     with Destination(name, folder, [*samples, *result.analysis.inputs]) as destination:
         if report:
-            result = _with_prior(result, threads, scheduler)
+            from softclock.analyses.effective_prior import with_prior
+
+            with Executor(threads, scheduler) as executor:
+                result = with_prior(result, executor)
         if redrawn:
             write_summaries(result, destination, report)
         else:
             write_outputs(result, destination, claim_outputs(destination, result.analysis), report)
     log.info("The results are in %s", folder)
     return result
-
-
-def _with_prior(result: Result, threads: int | None, scheduler: str | None) -> Result:
-    """The effective prior needs no data, so it can be sampled afterwards wherever the model is known."""
-    model = result.analysis.model
-    if result.prior or not model.loci or model.likelihood == Likelihood.NONE:
-        return result
-    from softclock.parallel import Executor
-    from softclock.sampling.sample import sample_age_prior
-
-    with Executor(threads, scheduler) as executor:
-        return replace(result, prior=sample_age_prior(model, result.analysis.chain.seed, executor))
 
 
 def _without_start(result: Result, share: float) -> Result:

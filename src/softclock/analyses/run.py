@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from softclock.analyses.approximation_check import can_score_exactly, review_hessians, score_exactly
+from softclock.analyses.effective_prior import with_prior
 from softclock.analyses.hessian import Hessians, hessian
 from softclock.analyses.resuming import Checkpoints
 from softclock.analysis import Analysis
@@ -24,7 +25,6 @@ from softclock.result import Result
 from softclock.sampling.chains import Chains
 from softclock.sampling.cost import forecast
 from softclock.sampling.progress import Stage
-from softclock.sampling.sample import sample_age_prior
 from softclock.sampling.status import Observer, Watch
 
 log = logging.getLogger("softclock")
@@ -163,9 +163,7 @@ def _checked(result: Result, chains: Chains | None, executor: Executor) -> Resul
             result = replace(result, findings=(*result.findings, sentence))
         else:
             result = replace(result, analysis=replace(analysis, notices=(*analysis.notices, sentence)))
-    if analysis.model.likelihood == Likelihood.NONE:
-        return result
-    return replace(result, prior=sample_age_prior(analysis.model, analysis.chain.seed, executor))
+    return with_prior(result, executor)
 
 
 def _require_memory(analysis: Analysis, threads: int) -> None:

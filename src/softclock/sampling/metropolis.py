@@ -11,6 +11,7 @@ from softclock.sampling.moves import (
     RIDGE,
     SLIDE,
     SPREAD,
+    SQUEEZE,
     STRETCH,
     WARP,
     follow,
@@ -20,6 +21,7 @@ from softclock.sampling.moves import (
     shift_lengths,
     slide_age,
     spread,
+    squeeze_ages,
     stretch_ages,
     warp_ages,
 )
@@ -74,6 +76,8 @@ def _propose(state: State, move: Record, entries: Records, step: float) -> tuple
         log_jacobian = stretch_ages(state, move, entries, step)
     elif kind == WARP:
         log_jacobian = warp_ages(state, move, entries, step)
+    elif kind == SQUEEZE:
+        log_jacobian = squeeze_ages(state, move, entries, step)
     if whole.n_nodes:
         prior = update_ages(state)
         if not prior > -math.inf:

@@ -12,22 +12,29 @@ from softclock.model.locus_prior import gamma_log_density
 from softclock.sampling.rate_prior import CORRELATED
 from softclock.sampling.state import Record, Records, State, duration, record, touch_branch, touch_node, touch_piece
 
-# SLIDE: one age, between its children and its parent. STRETCH: many ages, each by its own weight.
-# WARP: the ages of a clade within a slice of time. RIDGE: branch lengths that the data cannot tell apart.
-# LENGTH: one branch of a locus tree. RATE: one piece, which its descendants follow under the correlated clock.
-# SCALE: only what the move's weights name. SPREAD: sigma2, with the rates that the data leave free.
-SLIDE, STRETCH, WARP, LENGTH, RIDGE, RATE, SCALE, SPREAD = range(8)
+(
+    SLIDE,  # one age, between its children and its parent
+    STRETCH,  # many ages, each by its own weight
+    WARP,  # the ages of a clade within a slice of time
+    SQUEEZE,  # a calibrated age, with all ages between it and the next calibrated ones
+    LENGTH,  # one branch of a locus tree
+    RIDGE,  # branch lengths that the data cannot tell apart
+    RATE,  # one piece, which its descendants follow under the correlated clock
+    SCALE,  # only what the move's weights name
+    SPREAD,  # sigma2, with the rates that the data leave free
+) = range(9)
 MOVE = record(
     reals="step mu_weight sigma2_weight cut",
-    # start, stop: its entries. branch: for LENGTH, or a substitution parameter; else -1.
+    # start, stop: its entries. node: for SQUEEZE. branch: for LENGTH, or a substitution parameter; else -1.
     # It runs when the sweep's number plus its own index is a multiple of `period`, a power of 2.
     # key: names the move, so that its step outlasts a new schedule.
-    integers="kind first_locus end_locus start stop branch period key",
+    integers="kind first_locus end_locus start stop node branch period key",
     # bars: mu_bar and sigma2_bar go along. loose: every branch keeps its rate.
     # together: all branches below the first change alike, so each is held by its descendants' data too.
     flags="bars loose together",
 )
-# A node that a move concerns, parents first (for RIDGE, a branch). Nodes that share an age have one `leader`, for the Jacobian.
+# A node that a move concerns, parents first; for RIDGE, a branch.
+# Nodes that share an age have one `leader`, for the Jacobian.
 ENTRY = record(reals="weight", integers="node clade_size", flags="leader")
 NO_CHANGE = 1e-13
 
@@ -66,6 +73,27 @@ def warp_ages(state: State, move: Record, entries: Records, step: float) -> floa
         else:
             position += entries[position].clade_size
     return log_jacobian
+
+
+@inline_kernel
+def squeeze_ages(state: State, move: Record, entries: Records, step: float) -> float:
+    """The conditional prior pins a knot between the crowds on its two sides; this takes the crowds along."""
+    knot = state.nodes[move.node]
+    if not knot.is_knot:
+        return 0.0
+    low, middle = state.knots[knot.slot - 1].age, knot.age
+    high = state.knots[knot.slot + 1].age if knot.parent >= 0 else math.inf
+    moved, slope = _warped(middle, low, high, math.exp(step))
+    below, above = (moved - low) / (middle - low), (high - moved) / (high - middle) if knot.parent >= 0 else 1.0
+    n_below = n_above = 0
+    for position in range(move.start, move.stop):
+        node = touch_node(state, entries[position].node)
+        if low < node.age < middle:
+            node.age, n_below = low + (node.age - low) * below, n_below + 1
+        elif middle < node.age < high:
+            node.age, n_above = high - (high - node.age) * above, n_above + 1
+    knot.age = moved
+    return math.log(slope) + n_below * math.log(below) + n_above * math.log(above)
 
 
 @inline_kernel

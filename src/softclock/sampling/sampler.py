@@ -21,7 +21,7 @@ from softclock.sampling.moves import SCALE
 from softclock.sampling.position import go_to, write_position
 from softclock.sampling.ridges import ridges
 from softclock.sampling.schedule import Schedule
-from softclock.sampling.state import Records, State
+from softclock.sampling.state import CONDITIONAL, Records, State
 from softclock.sampling.target import Target
 from softclock.sampling.tuning import Quadratics, tuned_state
 
@@ -50,6 +50,8 @@ class Sampler:
 
         schedule = Schedule(target)
         schedule.add_ages(target.all_ages(centre[target.fields.ages]), regression)
+        if state.whole["construction"] == CONDITIONAL:
+            schedule.add_squeezes(precisions.sum(axis=0))
         schedule.add_whole_tree(regression)
         for index, couplings in enumerate(target.by_locus(quadratics.couplings)):
             found: Iterable[tuple[int, Ints, Floats]] = ()

@@ -8,7 +8,7 @@ import numpy as np
 from softclock.arrays import Floats, Ints
 from softclock.model.specification import Clock
 from softclock.sampling.directions import AgeRegression, directions, smooth_pace
-from softclock.sampling.moves import ENTRY, LENGTH, MOVE, RATE, RIDGE, SCALE, SLIDE, SPREAD, STRETCH, WARP
+from softclock.sampling.moves import ENTRY, LENGTH, MOVE, RATE, RIDGE, SCALE, SLIDE, SPREAD, SQUEEZE, STRETCH, WARP
 from softclock.sampling.state import Records, State
 from softclock.sampling.target import Target
 
@@ -19,6 +19,7 @@ ROLES = {
     "followers": (STRETCH, 0.05),
     "clade": (STRETCH, 0.05),
     "slice": (WARP, 0.3),
+    "squeeze": (SQUEEZE, 0.2),
     "whole tree": (STRETCH, 0.05),
     "pace": (STRETCH, 0.05),
     "length": (LENGTH, 2.0),
@@ -36,7 +37,7 @@ ROLES = {
 }
 FOLLOWED = 0.5  # the give above which a branch's rate is worth moving with its clade's
 CHEAP_CLADE = 8  # a move that reaches more branches runs less often
-SLICE_NODES = 4
+SLICE_NODES, MOST_SQUEEZES = 4, 24
 
 
 def carried(keys: Ints, values: Floats, moves: Records, defaults: Floats) -> Floats:
@@ -130,6 +131,13 @@ class Schedule:
             lowest = max(heights[-slice_nodes - 1], 0) if slice_nodes < len(heights) else 0
             cut = lowest / (ages[self.tree.parent[node]] - target.floors[node])
             self._add("slice", group, cut=cut, period=1 if calibrated else 2, together=True, **span)
+
+    def add_squeezes(self, changes: Floats) -> None:
+        """Each costs a pass over the tree, and pays only as far as few `changes` on the branches leave ages free."""
+        nodes = np.array(list(self.target.model.calibrations))
+        each_iteration = 1 + MOST_SQUEEZES * np.mean(1 / (1 + changes / 10)) ** 4
+        period = _period(CHEAP_CLADE * 2 * len(nodes) / each_iteration)
+        self._moves.append(self._made("squeeze", nodes, node=nodes, period=period, **self.every_node))
 
     def add_whole_tree(self, regression: AgeRegression | None) -> None:
         model, whole = self.target.model, self.every_node

@@ -12,7 +12,7 @@ from softclock.sampling.progress import Progress
 GOOD_RHAT = 1.01
 FEWEST_DRAWS, MOST_DRAWS = 3, 8  # kept, for each effective draw wanted
 FEWEST_IN_A_CHAIN = 100
-MOST_ITERATIONS = 2000  # for each effective draw wanted, and at least a thousand of those
+MOST_ITERATIONS = 5000  # for each effective draw wanted, and at least a thousand of those
 N_BATCHES, N_WATCHED = 8, 6
 
 
