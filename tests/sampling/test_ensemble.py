@@ -106,7 +106,8 @@ def test_ctrl_c_gives_back_the_draws_so_far(tmp_path):
 
 
 def test_it_says_when_it_gives_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(ensemble, "STEPS_PER_ESS", 0.1)
+    monkeypatch.setattr(ensemble, "STEPS_PER_ESS", 1)
+    monkeypatch.setattr(ensemble.stopping, "GOOD_RHAT", 0.9)
     draws, _, gave_up = run_ensemble(model_of(tmp_path, usedata=0), ChainSettings(1))
     assert "default sampler" in gave_up and draws.values.shape[1] >= 2
 

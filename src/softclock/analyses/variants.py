@@ -126,7 +126,9 @@ def leave_each_out(whole: Variant) -> tuple[list[Variant], list[str]]:
                 )
                 continue
             kept = {node: root_age} | kept
-            notes.append(f"Without its own calibration the root falls back on RootAge, {root_age}.")
+            notes.append(
+                f"Without its own calibration the root falls back on RootAge = {analysis.settings['RootAge']}."
+            )
         n_fossils = sum(calibration is not root_age for calibration in kept.values())
         errors = model.fossil_error if n_fossils else None
         reduced = replace(
