@@ -10,6 +10,7 @@ import argparse
 import re
 import resource
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -50,6 +51,7 @@ def paml(locus, substitution, folder):
 
 
 def main():
+    sys.stdout.reconfigure(line_buffering=True)
     parser = argparse.ArgumentParser()
     parser.add_argument("control", nargs="?")
     parser.add_argument("settings", nargs="*")

@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -74,7 +73,8 @@ class Wishes:
         problems = [
             f"{_option(name)} cannot be {value}; give a whole number from {low} to {high:,}"
             for name, (low, high) in counts.items()
-            if (value := getattr(self, name)) is not None and not (isinstance(value, Integral) and low <= value <= high)
+            if (value := getattr(self, name)) is not None
+            and not (isinstance(value, int | np.integer) and low <= value <= high)
         ]
         ranges = dict.fromkeys(("frequencies", "root_age", "rate", "sigma2", "kappa"), (1e-15, 1e15))
         for name, (low, high) in (ranges | {"missing": (0, 0.99), "fossil_width": (0.001, 1)}).items():
@@ -200,18 +200,18 @@ def prior_scenario(path: Path, wishes: Wishes, overrides: dict[str, object]) -> 
     sigma2 = draw_over_loci(model.sigma2_prior, n_loci, rng) if model.sigma2_prior else np.zeros(n_loci)
     trees = _locus_trees(tree, n_loci, wishes.missing, rng) if wishes.missing else [locus.tree for locus in model.loci]
     loci = []
-    for locus, locus_tree, *rates in zip(model.loci, trees, mu, sigma2, strict=True):
+    for locus, locus_tree, rate, variance in zip(model.loci, trees, mu, sigma2, strict=True):
         data = locus.data
         if isinstance(data, Characters):
             loci.append(
-                LocusPlan(locus_tree, data.values.shape[1], *rates, np.zeros(0), None, data.population_variance)
+                LocusPlan(locus_tree, data.values.shape[1], rate, variance, np.zeros(0), None, data.population_variance)
             )
             continue
         parameters = np.array([rng.gamma(prior.shape, 1 / prior.rate) for prior in parameter_priors(substitution)])
         n_sites, frequencies = wishes.sites or _SITES, _frequencies(wishes, substitution)
         if isinstance(data, Alignment):
             n_sites, frequencies = round(data.n_sites), frequencies if wishes.frequencies else state_counts(data)
-        loci.append(LocusPlan(locus_tree, n_sites, *rates, parameters, frequencies))
+        loci.append(LocusPlan(locus_tree, n_sites, rate, variance, parameters, frequencies))
     return Scenario(seed, tree, ages, model.clock, substitution, tuple(loci), settings, files, list(analysis.inputs))
 
 
