@@ -78,7 +78,7 @@ def limit_of(analysis: Analysis, executor: Executor, observe: Observer | None = 
     if n_raised := sum(int((own < floor).sum()) for own, floor in zip(lengths, floors, strict=True)):
         notice = (
             f"{counted(n_raised, 'branch length is', 'branch lengths are')} estimated at about zero, where a rate has "
-            "no density. Each is set to half a substitution in its locus, so the limit is rough for the nodes beside it."
+            "no density. Each is set to half a substitution in its locus, so the limit is rough for the nodes nearby."
         )
         log.warning(notice)
         analysis = replace(analysis, notices=(*analysis.notices, notice))

@@ -21,7 +21,7 @@ from softclock.io.destination import Destination
 from softclock.io.fixed_distances import read_fixed_heights
 from softclock.io.load import load_beside
 from softclock.io.table import format_tsv
-from softclock.model.loci import Locus
+from softclock.model.loci import Alignment, Locus
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.reporting import published
@@ -39,7 +39,7 @@ TRUTHS = {
 }
 PRIMATE_LENGTHS = [100, 500, 1000, 5000, 10**4, 10**5, 10**6]
 PRIMATE_SHARE = 0.5  # of the tables' replicates, as in the paper
-TABLE_ESS, PRIMATE_ESS = 1000, 200
+TABLE_ESS, PRIMATE_ESS = 500, 200
 FEWEST_REPLICATES = 5  # for their spread to give an error
 
 
@@ -86,11 +86,10 @@ def _experiment(number: int, replicates: int, seed: int, executor: Executor) -> 
     name, ages, rate = TRUTHS[number]
     analysis, heights = _load(name, seed), rate * np.array(ages)
     model, lengths = analysis.model, [int(sites) for sites in list(published.TABLES[number])[1:-1]]
+    ess = max(TABLE_ESS, 2 * replicates)  # a short chain's slight bias in the tails does not average away
     return Experiment(
-        run_replicates(
-            replace(model, likelihood=Likelihood.NONE), _same_loci, [0], replicates, seed, executor, TABLE_ESS
-        ),
-        run_replicates(model, partial(_simulated, heights), lengths, replicates, seed, executor, TABLE_ESS),
+        run_replicates(replace(model, likelihood=Likelihood.NONE), _same_loci, [0], replicates, seed, executor, ess),
+        run_replicates(model, partial(_simulated, heights), lengths, replicates, seed, executor, ess),
         strict_limit(analysis, Distances(heights / heights[0], heights[:1])),
     )
 
@@ -103,7 +102,21 @@ def _simulated(heights: Floats, model: Model, n_sites: int, rng: np.random.Gener
     assert model.substitution
     tree = model.loci[0].tree
     lengths = tree.branch_lengths(model.tree.durations(np.concatenate([np.zeros(model.tree.n_tips), heights])))
-    return (Locus(tree, evolve_alignment(tree, model.substitution, lengths, np.zeros(0), n_sites, rng)),)
+    return (Locus(tree, _relabelled(evolve_alignment(tree, model.substitution, lengths, np.zeros(0), n_sites, rng))),)
+
+
+def _relabelled(alignment: Alignment) -> Alignment:
+    """JC69 treats the bases alike, so naming them in their order of appearance leaves up to 24 times fewer patterns."""
+    patterns, sites = alignment.patterns.copy(), np.arange(len(alignment.weights))
+    labels, n_named = np.zeros((len(sites), alignment.alphabet.n_states), np.uint8), np.zeros(len(sites), np.uint8)
+    for row in patterns:
+        new = labels[sites, row] == 0
+        n_named += new
+        labels[sites[new], row[new]] = n_named[new]
+        row[:] = labels[sites, row] - 1
+    numbers = np.ravel_multi_index(tuple(patterns), (alignment.alphabet.n_states,) * len(patterns))
+    _, firsts, kinds = np.unique(numbers, return_index=True, return_inverse=True)
+    return replace(alignment, patterns=patterns.take(firsts, axis=1), weights=np.bincount(kinds, alignment.weights))
 
 
 def _with_figures(result: Paper, replicates: int, seed: int, executor: Executor) -> Paper:

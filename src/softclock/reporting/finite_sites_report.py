@@ -5,6 +5,7 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from softclock.io.table import printable
 from softclock.reporting.finite_sites_result import FiniteSites
@@ -15,6 +16,25 @@ from softclock.result import node_name
 from softclock.units import unit_name
 
 _SITES = "Sites, n"
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def log_scale(ax: Axes, side: str) -> None:
+    """Call it after plotting. The labels are plain text, since the house style does not parse mathematics."""
+
+    def label(value: float, _: int) -> str:
+        mantissa, exponent = f"{value:.0e}".split("e")
+        power = f"10{str(int(exponent)).translate(_SUPERSCRIPTS)}"
+        return (
+            f"{value:g}" if 0.005 < value < 5000 else power if mantissa == "1" else f"{mantissa}\N{MIDDLE DOT}{power}"
+        )
+
+    ax.set(**{f"{side}scale": "log"})
+    axis = ax.xaxis if side == "x" else ax.yaxis
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1,) if high > 40 * low else (1, 3) if high > 10 * low else (1, 2, 5)))
+    axis.set_major_formatter(label)
+    axis.set_minor_formatter(NullFormatter())
 
 
 def drawn_nodes(result: FiniteSites) -> list[tuple[int, str, str]]:
@@ -33,7 +53,8 @@ def plot_ages(ax: Axes, result: FiniteSites) -> None:
         ax.plot(result.lengths, result.curves["mean"][:, row], color=colour, label=name)
         for limit in ("lower", "upper"):
             ax.plot(result.lengths, result.curves[limit][:, row], "--", color=colour, linewidth=0.7)
-    ax.set(xscale="log", xlabel=_SITES, ylabel=f"Age ({unit_name(result.analysis.time_scale)})", ylim=(0, None))
+    log_scale(ax, "x")
+    ax.set(xlabel=_SITES, ylabel=f"Age ({unit_name(result.analysis.time_scale)})", ylim=(0, None))
 
 
 def plot_widths(ax: Axes, result: FiniteSites) -> None:
@@ -42,13 +63,15 @@ def plot_widths(ax: Axes, result: FiniteSites) -> None:
         widths, errors = (result.curves[column][:, row] for column in ("w", "w_error"))
         ax.errorbar(result.lengths, widths, errors, fmt="o-", markersize=2.5, color=colour, label=name, elinewidth=0.6)
         ax.axhline(result.whole.table["w_inf"][row], color=colour, linewidth=0.7, linestyle=":")
-    ax.set(xscale="log", xlabel=_SITES, ylabel=f"Width, w ({unit_name(result.analysis.time_scale)})", ylim=(0, None))
+    log_scale(ax, "x")
+    ax.set(xlabel=_SITES, ylabel=f"Width, w ({unit_name(result.analysis.time_scale)})", ylim=(0, None))
 
 
 def plot_slopes(ax: Axes, result: FiniteSites) -> None:
     ax.plot(result.lengths, result.slopes["slope"][:-1], "o-", markersize=2.5, color=INK)
     ax.axhline(result.slopes["slope"][-1], color=GREY, linewidth=0.7, linestyle=":")
-    ax.set(xscale="log", xlabel=_SITES, ylabel="Slope of w on mean age", ylim=(0, None))
+    log_scale(ax, "x")
+    ax.set(xlabel=_SITES, ylabel="Slope of w on mean age", ylim=(0, None))
 
 
 def plot_excess(ax: Axes, result: FiniteSites) -> None:
@@ -61,8 +84,9 @@ def plot_excess(ax: Axes, result: FiniteSites) -> None:
         fitted = result.approach.excess(grid)[:, row]
         ax.plot(1 / grid, np.where(fitted > 0, fitted, np.nan), color=colour, linewidth=0.9, label=name)
     if (result.curves["excess"] > 0).any():
-        ax.set_yscale("log")
-    ax.set(xscale="log", xlabel="1/n", ylabel="w² \N{MINUS SIGN} w∞²")
+        log_scale(ax, "y")
+    log_scale(ax, "x")
+    ax.set(xlabel="1/n", ylabel="w² \N{MINUS SIGN} w∞²")
 
 
 def draw_curves(figure: FigureBase, result: FiniteSites) -> None:

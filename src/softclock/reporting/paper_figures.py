@@ -9,6 +9,7 @@ from softclock.likelihood.exact import log_likelihood
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import DNA, Alignment, Locus
 from softclock.model.specification import Model
+from softclock.reporting.finite_sites_report import log_scale
 from softclock.reporting.limit_result import StrictLimit
 from softclock.reporting.paper_result import PAIR_DIFFERENCES, PAIR_DISTANCE, Experiment
 from softclock.reporting.style import BLUE, GREY, INK, ORANGE, RED, SKY
@@ -18,10 +19,11 @@ _AGES, _RATES = np.linspace(0.005, 8, 800), np.linspace(0.002, 4, 1000)
 
 def plot_normal_example(ax: Axes) -> None:
     """Figure 2, which is equation 5."""
-    sizes = np.geomspace(0.1, 1000, 200)
+    sizes = np.geomspace(1, 1000, 200)
     for first, second in ((1, 1), (10, 10), (1, 10), (10, 1)):
         ax.plot(sizes, 1 / (1 + second / first) / (1 + sizes * second), label=f"v₁ = {first}, v₂ = {second}")
-    ax.set(xscale="log", xlim=(1, 1000), ylim=(0, 0.5), xlabel="Sample size, n")
+    log_scale(ax, "x")
+    ax.set(xlim=(1, 1000), ylim=(0, 0.5), xlabel="Sample size, n")
     ax.set_ylabel("Share of the variance due to the data")
     ax.legend()
 

@@ -51,8 +51,8 @@ def _small_trees(page: Page, paper: Paper) -> None:
         paper_figures.plot_normal_example(figure.subplots())
     assert paper.pair
     caption = (
-        "Figure 3. Two sequences that differ at 55% of their sites. The likelihood is a ridge along r = d / 2t (dashed), "
-        "which more sites make thinner but no shorter."
+        "Figure 3. Two sequences that differ at 55% of their sites. The likelihood is a ridge along r = d / 2t "
+        "(dashed), which more sites make thinner but no shorter."
     )
     with page.figure("figure3", caption, (WIDTH, 4.4)) as figure:
         paper_figures.draw_pair_surfaces(figure, paper.pair.analysis.model)

@@ -21,8 +21,10 @@ TITLES = {1: "two species", 2: "three species", 3: "nine species"}
 # Agreement allows for our error, and for the published value's: its replicates, its one finite chain, and its rounding.
 STANDARD_ERRORS, THEIR_CHAIN, ROUNDING = 4, 0.001, 0.0005
 _ROW = np.dtype(
-    [("sites", float), ("node", int), ("statistic", "U5"), *((name, float) for name in ("published", "ours", "error"))]
-    + [("agrees", bool)]
+    {
+        "names": ["sites", "node", "statistic", "published", "ours", "error", "agrees"],
+        "formats": [float, int, "U5", float, float, float, bool],
+    }
 )
 
 

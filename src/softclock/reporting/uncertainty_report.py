@@ -67,10 +67,10 @@ def build_uncertainty_report(result: Uncertainty) -> Page:
     page.heading("Shares")
     page.paragraph(
         "w is the width of a node's 95% interval, and w_inf is its limit for infinitely long sequences. u_F = w_inf² / "
-        "w² is the share of the variance that no length of sequence removes, and u_S = 1 \N{MINUS SIGN} u_F is the rest "
-        "(dos Reis & Yang 2013)."
-        + " Under a relaxed clock u_F also holds variation in rates: u_rates = (w_inf² \N{MINUS SIGN} w_0²) / w², where "
-        "w_0 is the width that is left when the ratios of the ages are fixed at their posterior means."
+        "w² is the share of the variance that no length of sequence removes, and u_S = 1 \N{MINUS SIGN} u_F is the "
+        "rest (dos Reis & Yang 2013)."
+        + " Under a relaxed clock u_F also holds variation in rates: u_rates = (w_inf² \N{MINUS SIGN} w_0²) / w², "
+        "where w_0 is the width that is left when the ratios of the ages are fixed at their posterior means."
         * (result.scale_widths is not None)
     )
     named = len(table) <= _MOST_NAMED
