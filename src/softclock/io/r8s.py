@@ -197,7 +197,7 @@ class Script:
             self._clades[key] = Clade(name, (), place)
         else:
             cure = f"Name it first, with `mrca {excerpt(name)} tip tip;`."
-            if len(self._findings.problems) * tree.n_tips <= MOST_COMPARISONS:
+            if len(self._findings.problems) * (tree.n_tips + len(self._clades)) <= MOST_COMPARISONS:
                 cure = suggestion(name, [*(clade.name for clade in self._clades.values()), *tree.names], cure)
             raise InputError(f"{place}: no tip or clade is called {excerpt(name)}. {cure}")
         return key

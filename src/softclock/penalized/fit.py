@@ -87,7 +87,7 @@ def search(
 ) -> Fit:
     """The best optimum that the starts reach, whether or not the calibrations set its scale.
 
-    With `widen`, more starts are tried if the first few disagree or fail, or if theirs is the kind of fit that has rivals.
+    With `widen`, more starts are tried if the first few disagree, fail, or reach a fit that may have rivals.
     """
     if estimator.method == Method.NPRS and estimator.logarithmic and (problem.counts == 0).any():
         raise AnalysisError("a branch without substitutions has no log rate under NPRS; use the additive penalty")
