@@ -1,5 +1,6 @@
 """A control file, read and understood: the model, how long to sample, and what to call things."""
 
+import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,3 +45,10 @@ class Analysis:
     settings: dict[str, str] = field(default_factory=dict)  # every key in force, as a control file would give it
     inputs: dict[Path, str] = field(default_factory=dict)  # every file read, with its SHA-256
     notices: tuple[str, ...] = ()  # what the user should know about how the input was understood
+    warnings: frozenset[str] = frozenset()  # those of the notices that point to a likely mistake
+
+    def announce(self) -> None:
+        for notice in self.notices:
+            logging.getLogger("softclock").log(
+                logging.WARNING if notice in self.warnings else logging.INFO, "%s", notice
+            )

@@ -57,7 +57,7 @@ def test_the_command_writes_every_file_and_a_verdict(tmp_path, capsys):
     assert main([CONTROL, "--ess", "300", "--no-report"]) == 0
     assert "Converged" in capsys.readouterr().out
     header, *rows = (tmp_path / "mcmc.txt").read_text().splitlines()
-    assert header.split("\t")[8:] == ["mu1", "mu2", "sigma2_1", "sigma2_2", "kappa_1", "kappa_2", "alpha_1", "alpha_2", "lnL"]
+    assert header.expandtabs(1).endswith("t_n15 mu1 mu2 sigma2_1 sigma2_2 kappa_1 kappa_2 alpha_1 alpha_2 lnL")
     assert 3 * 300 <= len(rows) <= 10 * 300
     names = {path.name for path in (tmp_path / "simulated.results").iterdir()}
     assert {"ages.tsv", "timetree.nwk", "run.json", "checkpoint.npz"} <= names
@@ -89,7 +89,7 @@ def test_ess_gives_up_at_its_limit(monkeypatch, capsys):
 
 def test_a_needlessly_long_chain_is_pointed_out_early(caplog):
     def stop_once_sampling(status):
-        if status.stage == "sampling":
+        if status.stage == "sampling" and status.fraction > 0.002:
             raise KeyboardInterrupt
 
     with caplog.at_level("INFO", "softclock"):

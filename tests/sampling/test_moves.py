@@ -1,7 +1,7 @@
 """Each move alone must leave a known target as it is.
 
-Exact draws from the prior, weighted by a fossil and a weak likelihood, are draws from the posterior. A right move changes no
-weighted mean. What the moves are tuned to is set at random, as it must never matter.
+Exact draws from the prior, weighted by a fossil and a weak likelihood, are draws from the posterior. A right
+move changes no weighted mean. What the moves are tuned to is set at random, as it must never matter.
 """
 
 from functools import cache

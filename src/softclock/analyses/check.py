@@ -19,6 +19,7 @@ from softclock.model.calibrations import Calibration
 from softclock.model.loci import Alignment, Characters, Locus
 from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, Model
 from softclock.sampling.cost import Forecast, forecast
+from softclock.sampling.status import spoken
 from softclock.units import shown
 
 MOST_LOCI = 30  # rows on the screen
@@ -178,16 +179,22 @@ def _conflicts(analysis: Analysis, overlaps: tuple[Overlap, ...]) -> Lines:
     yield from format_screen(["% older", "clade", "than its ancestor"], rows).split("\n")
 
 
-def _priors(model: Model) -> Lines:
+def describe_age_prior(model: Model) -> str:
     process = model.birth_death
     rates = f"birth {process.birth:g}, death {process.death:g}, sampling {process.sampling:g}"
     if model.braces is not None:
-        ages = "flat, apart from the calibrations"
-    elif model.tip_ages is not None:
-        ages = f"birth-death with serial sampling: {rates}, psi {process.serial_sampling:g}"
-    else:
-        ages = f"birth-death, {'multiplicative' if process.multiplicative else 'conditional'}: {rates}"
-    rows = {"ages": ages, "clock": _CLOCKS[model.clock], "rate": _gamma(model.rate_prior, len(model.loci))}
+        return "flat, apart from the calibrations"
+    if model.tip_ages is not None:
+        return f"birth-death with serial sampling: {rates}, psi {process.serial_sampling:g}"
+    return f"birth-death, {'multiplicative' if process.multiplicative else 'conditional'}: {rates}"
+
+
+def _priors(model: Model) -> Lines:
+    rows = {
+        "ages": describe_age_prior(model),
+        "clock": _CLOCKS[model.clock],
+        "rate": _gamma(model.rate_prior, len(model.loci)),
+    }
     if model.sigma2_prior:
         rows["sigma2"] = _gamma(model.sigma2_prior, len(model.loci))
     if model.likelihood == Likelihood.EXACT and model.substitution:
@@ -216,15 +223,8 @@ def _run(analysis: Analysis, cost: Forecast | None) -> Lines:
         length = f"{chain.burnin:,} iterations of burn-in each, then {chain.sampfreq * chain.nsample:,} in all"
     seed = "a new seed for each run" if analysis.seed_drawn else f"seed {chain.seed}"
     yield f"{counted(chain.chains, 'chain')} ({chain.sampler}), {length}; {seed}."
-    yield f"Roughly {_duration(cost.seconds)} of processor time and {cost.bytes / 1e9:.1f} GB of memory."
+    yield f"Roughly {spoken(cost.seconds)} of processor time and {cost.bytes / 1e9:.1f} GB of memory."
     if cost.bytes > (memory := psutil.virtual_memory().total):
         yield f"This machine has only {memory / 1e9:.1f} GB, so the run would be refused here."
     if not chain.ess and 2 * cost.seconds_for_ess < cost.seconds:
-        yield f"With --ess 1000, roughly {_duration(cost.seconds_for_ess)}."
-
-
-def _duration(seconds: float) -> str:
-    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
-        if seconds >= 2 * size:
-            return counted(round(seconds / size), unit)
-    return counted(max(round(seconds), 1), "second")
+        yield f"With --ess 1000, roughly {spoken(cost.seconds_for_ess)}."

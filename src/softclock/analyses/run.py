@@ -9,12 +9,14 @@ from pathlib import Path
 import psutil
 
 from softclock.analyses.approximation_check import can_score_exactly, review_hessians, score_exactly
+from softclock.analyses.check import describe_age_prior
 from softclock.analyses.effective_prior import with_prior
 from softclock.analyses.hessian import Hessians, hessian
 from softclock.analyses.resuming import Checkpoints
 from softclock.analysis import Analysis
 from softclock.errors import InputError
 from softclock.io.destination import Destination
+from softclock.io.findings import counted, listing
 from softclock.io.load import load
 from softclock.io.samples import summarise_sample
 from softclock.likelihood.fit import with_fits
@@ -51,8 +53,9 @@ def run(
     analysis = path if isinstance(path, Analysis) else load(path, **overrides)
     if analysis.hessian_only:
         return hessian(analysis, write=write, out=out, report=report, threads=threads, scheduler=scheduler)
-    for notice in analysis.notices:
-        log.info("%s", notice)
+    analysis.announce()
+    if analysis.print_level >= 0:
+        _introduce(analysis)
     with ExitStack() as stack:
         executor = stack.enter_context(Executor(threads, scheduler))
         if not (write or out is not None):
@@ -77,6 +80,21 @@ def run(
         return result
 
 
+def _introduce(analysis: Analysis) -> None:
+    model = analysis.model
+    likelihood = "no" if model.likelihood == Likelihood.NONE else model.likelihood.name.lower()
+    log.info("Read %s.", listing([str(path) for path in analysis.inputs], longest=1000))
+    log.info(
+        "%s species, %s, %s; %s clock; %s likelihood. Prior on ages: %s.",
+        model.tree.n_tips,
+        counted(len(model.loci), "locus", "loci"),
+        counted(len(model.calibrations), "calibration"),
+        model.clock.name.lower(),
+        likelihood,
+        describe_age_prior(model),
+    )
+
+
 def posterior(analysis: Analysis, executor: Executor, observe: Observer | None = None) -> Result:
     """Sample, with no files."""
     return _sampled(analysis, executor, observe, None)[0]
@@ -97,6 +115,8 @@ def _sampled(
     started, started_cpu = time.perf_counter(), time.process_time()
     analysis = prepared(analysis, executor)
     findings = tuple(review_hessians(analysis.model)) if analysis.model.likelihood == Likelihood.APPROXIMATE else ()
+    for finding in findings:
+        log.warning("%s", finding)
 
     def timings() -> dict[str, float]:
         return {"total": time.perf_counter() - started, "cpu": time.process_time() - started_cpu}
@@ -160,6 +180,7 @@ def _checked(result: Result, chains: Chains | None, executor: Executor) -> Resul
     if chains and can_score_exactly(analysis.model):
         moved, sentence = score_exactly(chains, executor)
         if moved:
+            log.warning("%s", sentence)
             result = replace(result, findings=(*result.findings, sentence))
         else:
             result = replace(result, analysis=replace(analysis, notices=(*analysis.notices, sentence)))

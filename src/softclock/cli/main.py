@@ -1,6 +1,7 @@
 """Parse the command line, call one command, and turn errors into messages and exit statuses."""
 
 import argparse
+import io
 import logging
 import os
 import signal
@@ -36,6 +37,8 @@ def main(words: list[str] | None = None) -> int:
     # Our own threads do the parallel work; BLAS threads would only spin beside them.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not end a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parse(sys.argv[1:] if words is None else words)
     log, handler = logging.getLogger("softclock"), logging.StreamHandler()
     log.setLevel(logging.WARNING if getattr(arguments, "quiet", False) else logging.INFO)

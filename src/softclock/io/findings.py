@@ -16,12 +16,17 @@ MOST_COMPARISONS = 50_000  # of names, in search of the nearest
 class Findings:
     problems: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    warnings: set[str] = field(default_factory=set)  # the notices that must be seen even under --quiet
 
     def refuse(self, place: object, problem: str) -> None:
         self.problems.append(f"{place}: {problem}")
 
     def note(self, notice: str) -> None:
         self.notices.append(notice)
+
+    def warn(self, notice: str) -> None:
+        self.note(notice)
+        self.warnings.add(notice)
 
     @contextmanager
     def gathering(self) -> Iterator[None]:
@@ -41,8 +46,8 @@ class Findings:
             raise self.error()
 
 
-def listing(items: Sequence[object], most: int = 6) -> str:
-    words = [excerpt(str(item), 60) for item in items[:most]]
+def listing(items: Sequence[object], most: int = 6, longest: int = 60) -> str:
+    words = [excerpt(str(item), longest) for item in items[:most]]
     if len(items) > most:
         words.append(f"{len(items) - most:,} more")
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

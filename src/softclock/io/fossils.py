@@ -201,12 +201,12 @@ class Fossils:
 
     def review(self, dated: bool) -> None:
         spans = {node: span(calibration) for node, calibration in self.calibrations.items()}
-        note, root = self.control.findings.note, spans.pop(self.tree.root, (0.0, math.inf))
+        warn, root = self.control.findings.warn, spans.pop(self.tree.root, (0.0, math.inf))
         if not dated and not any(low > 0 for low, _ in [root, *spans.values()]):
-            note("Nothing sets a minimum age; the rate prior alone will.")
+            warn("Nothing sets a minimum age; the rate prior alone will.")
         others = max((age for ages in spans.values() for age in ages if math.isfinite(age)), default=math.inf)
         if math.isfinite(root[1]) and root[1] > 50 * others:
-            note(f"The root may be {root[1]:g} old, but no other bound passes {others:g}. Are they in one unit?")
+            warn(f"The root may be {root[1]:g} old, but no other bound passes {others:g}. Are they in one unit?")
 
 
 def span(calibration: Calibration) -> tuple[float, float]:

@@ -113,6 +113,7 @@ class _Loader:
             settings={key: setting.value for key, setting in control.settings.items()},
             inputs=self.files.checksums,
             notices=tuple(dict.fromkeys(self.findings.notices)),
+            warnings=frozenset(self.findings.warnings),
         )
 
     def _model(self) -> tuple[Model, Fossils, TimeScale]:

@@ -80,8 +80,8 @@ def propose_rate_prior(control: Control, height: float, depth: float) -> LocusPr
 def review_rate_prior(control: Control, prior: LocusPrior, height: float, depth: float) -> None:
     implied = height / depth
     if prior.mean > CONTRADICTION * implied or implied > CONTRADICTION * prior.mean:
-        control.note(
-            "rgene_gamma",
+        control.findings.warn(
+            f"{control.place('rgene_gamma')}: "
             f"rgene_gamma has a mean rate of {prior.mean:.2g}, but the tree's height ({height:.2g}) and the root's "
             f"calibration imply about {implied:.2g}. Is it for another unit of time? "
             f"rgene_gamma = 2 {_rounded(2 / implied):g} would fit.",

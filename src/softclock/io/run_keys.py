@@ -29,7 +29,7 @@ class UseData:
 def read_usedata(control: Control) -> UseData:
     if "usedata" not in control:
         control.assume("usedata", "0")
-        control.findings.note(
+        control.findings.warn(
             "No usedata: sampling from the prior alone, as MCMCtree does. Set usedata = 1 or 2 to use the data."
         )
     found = re.fullmatch(r"([0-3])(?:\.0*)?(?:[\s,]++(.*))?", control.text("usedata"), re.DOTALL)
