@@ -69,7 +69,11 @@ def limit_of(analysis: Analysis, executor: Executor, observe: Observer | None = 
     model = replace(model, loci=tuple(filter(None, (_without_empty_rows(model, locus) for locus in model.loci))))
     if model.clock == Clock.STRICT:
         distances = clock_distances(model, executor)
-        saturated = np.flatnonzero(distances.roots > SATURATED) if model.substitution or model.loci[0].fit else []
+        saturated = [
+            index
+            for index, locus in enumerate(model.loci)
+            if distances.roots[index] > SATURATED and not isinstance(locus.data, Characters)
+        ]
         return strict_limit(_warned(replace(analysis, model=model), saturated), distances)
     lengths = list(executor.map(_free_lengths, model.loci, model.substitution))
     saturated = [index for index, locus in enumerate(model.loci) if _is_saturated(locus, lengths[index])]
@@ -137,8 +141,8 @@ def _is_saturated(locus: Locus, lengths: Floats) -> bool:
     return isinstance(locus.data, Alignment) and lengths.max() > SATURATED
 
 
-def _warned(analysis: Analysis, saturated: "list[int] | np.ndarray") -> Analysis:
-    if not len(saturated):
+def _warned(analysis: Analysis, saturated: list[int]) -> Analysis:
+    if not saturated:
         return analysis
     notice = (
         f"{'Locus' if len(saturated) == 1 else 'Loci'} {listing([index + 1 for index in saturated])}: the data set no "

@@ -116,7 +116,8 @@ def _relabelled(alignment: Alignment) -> Alignment:
         row[:] = labels[sites, row] - 1
     numbers = np.ravel_multi_index(tuple(patterns), (alignment.alphabet.n_states,) * len(patterns))
     _, firsts, kinds = np.unique(numbers, return_index=True, return_inverse=True)
-    return replace(alignment, patterns=patterns.take(firsts, axis=1), weights=np.bincount(kinds, alignment.weights))
+    weights = np.bincount(kinds, alignment.weights).astype(float)
+    return replace(alignment, patterns=patterns.take(firsts, axis=1), weights=weights)
 
 
 def _with_figures(result: Paper, replicates: int, seed: int, executor: Executor) -> Paper:

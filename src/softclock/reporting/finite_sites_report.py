@@ -22,7 +22,7 @@ _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 def log_scale(ax: Axes, side: str) -> None:
     """Call it after plotting. The labels are plain text, since the house style does not parse mathematics."""
 
-    def label(value: float, _: int) -> str:
+    def label(value: float, _: float) -> str:
         mantissa, exponent = f"{value:.0e}".split("e")
         power = f"10{str(int(exponent)).translate(_SUPERSCRIPTS)}"
         return (
@@ -76,7 +76,7 @@ def plot_slopes(ax: Axes, result: FiniteSites) -> None:
 
 def plot_excess(ax: Axes, result: FiniteSites) -> None:
     """w^2 - w_inf^2 against 1/n on log scales, with the fitted law. Points that error could explain are hollow."""
-    grid = np.geomspace(*result.lengths[[0, -1]], 100)
+    grid = np.geomspace(result.lengths[0], result.n_sites, 100)
     for row, name, colour in drawn_nodes(result):
         excess, error = (result.curves[column][:, row] for column in ("excess", "excess_error"))
         for chosen, face in ((excess > 2 * error, colour), ((excess > 0) & (excess <= 2 * error), "white")):

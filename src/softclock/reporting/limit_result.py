@@ -39,7 +39,7 @@ class RootAge(NamedTuple):
         return float(np.ptp(self.quantile([0.025, 0.975])))
 
     def quantile(self, probability: ArrayLike) -> Floats:
-        return np.asarray(np.interp(probability, np.cumsum([0, *self.masses]), self.edges))
+        return np.asarray(np.interp(np.asarray(probability, float), np.append(0, self.masses.cumsum()), self.edges))
 
     def reciprocal(self) -> "RootAge":
         return RootAge(1 / self.edges[::-1], self.masses[::-1])

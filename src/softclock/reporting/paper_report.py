@@ -7,7 +7,7 @@ from softclock.reporting.finite_sites_report import draw_curves, plot_excess
 from softclock.reporting.page import Page
 from softclock.reporting.paper_result import STANDARD_ERRORS, TITLES, Paper
 from softclock.reporting.plots import plot_infinite_sites
-from softclock.reporting.references import cited_in
+from softclock.reporting.references import REFERENCES
 from softclock.reporting.style import WIDTH
 
 _POSITIONS = {"codon12": "First and second codon positions", "codon3": "Third codon positions"}
@@ -16,7 +16,7 @@ _POSITIONS = {"codon12": "First and second codon positions", "codon3": "Third co
 def build_paper_report(paper: Paper) -> Page:
     page = Page("dos Reis & Yang (2013), recomputed")
     page.notice(paper.verdict, "good" if paper.agrees and paper.converged else "warning")
-    page.bullets(cited_in("dos Reis & Yang 2013"))
+    page.paragraph(REFERENCES["dos Reis & Yang 2013"])
     _tables(page, paper)
     _small_trees(page, paper)
     _primates(page, paper)
@@ -89,7 +89,7 @@ def _primates(page: Page, paper: Paper) -> None:
         f"{paper.primates['codon12'].n_replicates} samples of sites at each length. Dotted lines are the limits."
     )
     with page.figure("figure9", caption, (WIDTH, 5.8)) as figure:
-        for part, (name, result) in zip(figure.subfigures(2), paper.primates.items(), strict=True):
+        for part, (name, result) in zip(figure.subfigures(2, squeeze=False).flat, paper.primates.items(), strict=True):
             part.suptitle(_POSITIONS[name], fontsize=8)
             draw_curves(part, result)
     caption = (

@@ -19,7 +19,7 @@ from softclock.units import shown, unit_name
 
 EXCEEDS, EXCEEDS_BY_CHANCE = "w_inf exceeds w", "w_inf exceeds w, within Monte Carlo error"
 _CHANCE = 3  # standard errors
-_UNSETTLED = 0.1  # a range of u_F that is worth a word
+_UNSETTLED = 0.1  # a smaller difference between shares is not worth a word
 _SCREEN_CALIBRATIONS = 5
 
 
@@ -128,9 +128,11 @@ class Uncertainty:
         means = {source: float(np.mean(shares)) for source, shares in self.shares.items()}
         split = ", ".join(f"{_SOURCES[source]} for {share:.0%}" for source, share in means.items())
         gains = 1 - np.sqrt(self.table["u_F"])
+        ranked = sorted(means, key=lambda source: -means[source])
+        cures = " and ".join(_CURES[source] for source in ranked if means[source] > means[ranked[0]] - _UNSETTLED)
         text = (
             f"On average over the nodes, {split.replace(' for ', ' account for ', 1)} of the variance. "
-            f"{_CURES[max(means, key=lambda source: means[source])]} would help most. "
+            f"{cures.capitalize()} would help most. "
             f"Infinitely long sequences would narrow the intervals by {gains.mean():.0%} on average"
         )
         if len(gains) > 1 and gains.max() >= 0.005:
@@ -205,8 +207,8 @@ _SOURCES = {
     "sites": "the finite sequences",
 }
 _CURES = {
-    "fossils": "More precise fossils",
-    "fossils and rates": "More precise fossils or more loci",
-    "rates": "More loci",
-    "sites": "More sites",
+    "fossils": "more precise fossils",
+    "fossils and rates": "more precise fossils or more loci",
+    "rates": "more loci",
+    "sites": "more sites",
 }
