@@ -195,8 +195,17 @@ def test_a_run_that_cannot_fit_in_memory_is_refused():
         run(chains=4, nsample=2_000_000_000, sampfreq=1, print=2)
 
 
-@pytest.mark.parametrize(("kappa_prior", "moved"), [("2 0.5", False), ("3000 10", True)])
+@pytest.mark.parametrize(("kappa_prior", "moved"), [("2 0.5", False), ("30000 100", True)])
 def test_the_report_says_when_the_approximation_has_moved_the_answer(kappa_prior, moved):
-    result = softclock.run(CONTROL, out="out", usedata=2, ess=200, kappa_gamma=kappa_prior)
+    assert main(["simulate", "--tips", "6", "--sites", "20000", "--seed", "3", "--out", "long", "--quiet"]) == 0
+    result = softclock.run(
+        f"long/{CONTROL}",
+        out="out",
+        seqfile="long/alignment.phy",
+        treefile="long/calibrated.tree",
+        usedata=2,
+        ess=200,
+        kappa_gamma=kappa_prior,
+    )
     assert any("has moved the answer" in finding for finding in result.findings) == moved
     assert result.prior is not None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from softclock.analyses.hessian import _warnings
+from softclock.analyses.hessian import fit_warnings
 from softclock.arrays import Floats
 from softclock.draws import Draws
 from softclock.errors import InputError
@@ -24,7 +24,7 @@ RECOMPUTE = "recompute it with `softclock hessian`"
 
 def review_hessians(model: Model) -> list[str]:
     """Warnings on saturated branches and repaired Hessians; an InputError for one that is beyond repair."""
-    warnings = list(_warnings(model.loci)) if can_score_exactly(model) else []
+    warnings = list(fit_warnings(model.loci))
     for number, locus in enumerate(model.loci, 1):
         assert locus.fit
         with np.errstate(all="ignore"):

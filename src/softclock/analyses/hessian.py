@@ -80,8 +80,7 @@ def hessian(
         analysis = path
     else:
         analysis = load(path, **overrides | {"usedata": 3})
-        for notice in analysis.notices:
-            log.info(notice)
+        analysis.announce()
     model = analysis.model
     sites = [locus.data.n_sites for locus in model.loci if isinstance(locus.data, Alignment)]
     if not model.substitution or len(sites) < len(model.loci) or max(sites) <= DUMMY_SITES:
@@ -93,19 +92,25 @@ def hessian(
     # A lone task stays on this thread, where Ctrl-C reaches it.
     with Executor(min(threads or available_cores(), len(model.loci)), scheduler) as executor:
         if not write and out is None:
-            return _fit_loci(model, executor, None)
+            return _warned(fit_loci(model, executor, None))
         with Destination(analysis.name, out, analysis.inputs) as destination:
             bv_path = destination.claim("out.BV")
-            saved = SavedFits(destination.folder / "unfinished-hessian", model.substitution)
-            result = _fit_loci(model, executor, saved if len(model.loci) > 1 else None)
+            saved = SavedFits(destination.folder, model.substitution)
+            result = fit_loci(model, executor, saved if len(model.loci) > 1 else None)
             with replacing(destination.fresh(bv_path)) as scratch, scratch.open("w", encoding="utf-8") as file:
                 file.writelines(bv_lines(result.model.loci))
             destination.write("hessian.tsv", format_tsv(*result.table(), digits=10))
             saved.discard()
-    return replace(result, path=bv_path)
+    return _warned(replace(result, path=bv_path))
 
 
-def _fit_loci(model: Model, executor: Executor, saved: SavedFits | None) -> Hessians:
+def _warned(result: Hessians) -> Hessians:
+    for warning in result.warnings:
+        log.warning("%s", warning)
+    return result
+
+
+def fit_loci(model: Model, executor: Executor, saved: SavedFits | None) -> Hessians:
     done = [saved.read(locus) if saved else None for locus in model.loci]
     lacking = [index for index, found in enumerate(done) if not found]
     if len(lacking) < len(done):
@@ -121,10 +126,7 @@ def _fit_loci(model: Model, executor: Executor, saved: SavedFits | None) -> Hess
             reported = time.monotonic()
     estimates, fits = zip(*filter(None, done), strict=True)
     loci = tuple(replace(locus, fit=fit) for locus, fit in zip(model.loci, fits, strict=True))
-    warnings = tuple(fit_warnings(loci))
-    for warning in warnings:
-        log.warning(warning)
-    return Hessians(replace(model, loci=loci), estimates, warnings)
+    return Hessians(replace(model, loci=loci), estimates, tuple(fit_warnings(loci)))
 
 
 def fit_warnings(loci: tuple[Locus, ...]) -> Iterator[str]:
@@ -146,6 +148,3 @@ def fit_warnings(loci: tuple[Locus, ...]) -> Iterator[str]:
             f"There are fewer site patterns than branches in {'locus' if len(short) == 1 else 'loci'} "
             f"{listing(short)}, so the Hessian is singular; join short loci, or use usedata = 1."
         )
-
-
-_warnings = fit_warnings

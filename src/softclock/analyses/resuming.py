@@ -7,6 +7,7 @@ from softclock.analysis import Analysis
 from softclock.errors import InputError
 from softclock.io.checkpoint import FILE_NAME, Checkpoint, fingerprint, read_checkpoint, write_checkpoint
 from softclock.io.destination import Destination
+from softclock.io.saved_fits import SavedFits
 from softclock.sampling.progress import Progress, Stage
 
 log = logging.getLogger("softclock")
@@ -22,6 +23,8 @@ class Checkpoints:
         self._fingerprint, self._length = fingerprint(analysis), analysis.chain.ess or analysis.chain.nsample
         self._due, self._warned = time.monotonic(), False
         self.progress: Progress | None = None
+        substitution = analysis.model.substitution
+        self.fits = substitution and SavedFits(destination.folder, substitution)  # for a run that computes its in.BV
         found = read_checkpoint(self.path) if self.path.exists() else None
         if found and found.fingerprint == self._fingerprint:
             if not found.finished or self._length > found.length or reuse or analysis.resume:
@@ -49,6 +52,11 @@ class Checkpoints:
     def offer(self, progress: Progress) -> None:
         if time.monotonic() >= self._due:
             self.save(progress)
+
+    def finish(self, progress: Progress) -> None:
+        self.save(progress, finished=True)
+        if self.fits:
+            self.fits.discard()
 
     def save(self, progress: Progress, finished: bool = False) -> None:
         started = time.monotonic()

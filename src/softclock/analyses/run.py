@@ -11,7 +11,7 @@ import psutil
 from softclock.analyses.approximation_check import can_score_exactly, review_hessians, score_exactly
 from softclock.analyses.check import describe_age_prior
 from softclock.analyses.effective_prior import with_prior
-from softclock.analyses.hessian import Hessians, hessian
+from softclock.analyses.hessian import Hessians, fit_loci, hessian
 from softclock.analyses.resuming import Checkpoints
 from softclock.analysis import Analysis
 from softclock.errors import InputError
@@ -19,7 +19,7 @@ from softclock.io.destination import Destination
 from softclock.io.findings import counted, listing
 from softclock.io.load import load
 from softclock.io.samples import summarise_sample
-from softclock.likelihood.fit import with_fits
+from softclock.io.saved_fits import SavedFits
 from softclock.model.specification import Likelihood
 from softclock.outputs import claim_outputs, write_outputs
 from softclock.parallel import Executor
@@ -75,7 +75,7 @@ def run(
             report = False
         write_outputs(result, destination, files, report and not result.partial)
         if checkpoints and chains and not result.partial:
-            checkpoints.save(chains.progress, finished=True)
+            checkpoints.finish(chains.progress)
         log.info("The results are in %s", destination.folder)
         return result
 
@@ -100,12 +100,12 @@ def posterior(analysis: Analysis, executor: Executor, observe: Observer | None =
     return _sampled(analysis, executor, observe, None)[0]
 
 
-def prepared(analysis: Analysis, executor: Executor) -> Analysis:
+def prepared(analysis: Analysis, executor: Executor, saved: SavedFits | None = None) -> Analysis:
     """With the branch lengths and Hessians that the approximate likelihood still lacks."""
     model = analysis.model
     if model.likelihood != Likelihood.APPROXIMATE or all(locus.fit for locus in model.loci):
         return analysis
-    return replace(analysis, model=with_fits(model, executor))
+    return replace(analysis, model=fit_loci(model, executor, saved).model)
 
 
 def _sampled(
@@ -113,7 +113,7 @@ def _sampled(
 ) -> tuple[Result, Chains | None]:
     _require_memory(analysis, executor.threads)
     started, started_cpu = time.perf_counter(), time.process_time()
-    analysis = prepared(analysis, executor)
+    analysis = prepared(analysis, executor, checkpoints.fits if checkpoints else None)
     findings = tuple(review_hessians(analysis.model)) if analysis.model.likelihood == Likelihood.APPROXIMATE else ()
     for finding in findings:
         log.warning("%s", finding)

@@ -19,7 +19,7 @@ class SavedFits:
     """Each file is named after everything that its fit depends on, so a changed input finds nothing."""
 
     def __init__(self, folder: Path, substitution: Substitution) -> None:
-        self._folder, self._substitution = folder, substitution
+        self._folder, self._substitution = folder / "unfinished-hessian", substitution
 
     def _path(self, locus: Locus) -> Path:
         assert isinstance(locus.data, Alignment)
