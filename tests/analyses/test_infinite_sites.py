@@ -137,6 +137,23 @@ def test_an_age_that_no_locus_sees_is_refused_under_the_strict_clock():
         limit_of(analysis, Executor(1))
 
 
+def test_a_row_of_gaps_counts_as_a_missing_species():
+    analysis = softclock.load(PRIMATES, clock=2, ess=100)
+    first, second = analysis.model.loci
+    patterns = second.data.patterns.copy()
+    patterns[1] = len(second.data.alphabet.symbols) - 1
+    loci = first, replace(second, data=replace(second.data, patterns=patterns))
+    limit = limit_of(replace(analysis, model=replace(analysis.model, loci=loci)), Executor(1))
+    assert limit.analysis.model.loci[1].tree.tips.tolist() == [0, 2, 3, 4, 5]
+
+
+def test_an_earlier_sample_does_not_stay_beside_a_strict_limit(tmp_path):
+    for clock in (2, 1):
+        softclock.infinite_sites(PRIMATES, clock=clock, ess=100, out=tmp_path, report=False)
+    assert not any((tmp_path / name).exists() for name in ("mcmc.txt", "draws.npz", "FigTree.tre", "out"))
+    assert (tmp_path / "mcmc.backup1.txt").exists()
+
+
 def test_a_branch_of_length_zero_is_raised_and_reported(caplog):
     analysis = softclock.load(PRIMATES, model=0, alpha=0, clock=2, ess=100)
     limit = limit_of(with_loci(analysis, [0.57, 0.3, 0.17, 0.09, 1e-9], 2000, 0), Executor(1))

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,7 @@ from softclock.io.fixed_distances import read_fixed_heights, read_fixed_lengths
 from softclock.io.load import Needs, load_with
 from softclock.model.loci import Locus, LocusTree
 from softclock.model.specification import Clock, Likelihood
-from softclock.outputs import claim_outputs, write_outputs, write_summaries
+from softclock.outputs import OutputFiles, claim_outputs, write_outputs, write_summaries
 from softclock.parallel import Executor
 from softclock.reporting.limit_result import NOT_THE_POSTERIOR, RelaxedLimit, StrictLimit
 from softclock.sampling.sample import sample_age_prior
@@ -76,7 +76,7 @@ def infinite_sites(
         if report := report and not limit.partial:
             limit = replace(limit, prior=sample_age_prior(analysis.model, analysis.chain.seed, executor))
         if isinstance(limit, StrictLimit):
-            _write_strict(limit, destination, report)
+            _write_strict(limit, destination, files, report)
         else:
             write_outputs(limit, destination, files, report)
         log.info("The results are in %s", destination.folder)
@@ -132,10 +132,10 @@ def _from_file(
     return strict_limit(analysis, Distances(heights[tree.root :] / heights[tree.root], roots))
 
 
-def _write_strict(limit: StrictLimit, destination: Destination, report: bool) -> None:
+def _write_strict(limit: StrictLimit, destination: Destination, files: OutputFiles, report: bool) -> None:
     """There is no sample, and so no mcmcfile."""
-    for name in ("report.html", "figures", "calibrations.tsv", "draws.npz"):
-        destination.fresh(name)  # an earlier result's must not pass for this one's
+    for file in ("report.html", "figures", "calibrations.tsv", "draws.npz", *filter(None, astuple(files))):
+        destination.fresh(file)  # an earlier result's must not pass for this one's
     destination.write("run.json", format_command_record("infinite-sites", limit.analysis, True, limit.verdict))
     write_summaries(limit, destination, report=False)
     if report:
