@@ -20,6 +20,7 @@ from softclock.units import shown, unit_name
 EXCEEDS, EXCEEDS_BY_CHANCE = "w_inf exceeds w", "w_inf exceeds w, within Monte Carlo error"
 _CHANCE = 3  # standard errors
 _UNSETTLED = 0.1  # a smaller difference between shares is not worth a word
+_MANY = 0.25  # of the nodes
 _SCREEN_CALIBRATIONS = 5
 
 
@@ -137,7 +138,28 @@ class Uncertainty:
         )
         if len(gains) > 1 and gains.max() >= 0.005:
             text += f", and at most by {gains.max():.0%}, for {printable(str(self.table['name'][gains.argmax()]))}"
-        return text + "."
+        return f"{text}.{self._doubt}"
+
+    @property
+    def _doubt(self) -> str:
+        """A sentence, where the distances are too loosely known to settle the limit."""
+        if (n_wider := int((self.table["note"] == EXCEEDS).sum())) > _MANY * len(self.table):
+            return (
+                f" But the limit is wider than the run at {n_wider} of {len(self.table)} nodes, so these shares are "
+                "unreliable: the estimated distances, which it takes as exact, are too rough for that."
+            )
+        if self.limit_range is None:
+            return ""
+        ends = [
+            (np.minimum(self.table[end] / self.table["w"], 1) ** 2).mean()
+            for end in ("w_inf", "w_inf_low", "w_inf_high")
+        ]
+        if max(ends) - min(ends) < _UNSETTLED:
+            return ""
+        return (
+            " But the limit takes the estimated distances as exact; others that fit these data would give the "
+            f"calibrations and priors from {min(ends):.0%} to {max(ends):.0%}."
+        )
 
     @property
     def caveats(self) -> list[str]:
@@ -146,14 +168,6 @@ class Uncertainty:
             caveats.append("u_rates, the part of u_F that only more loci remove, is an approximation.")
         elif self.analysis.model.clock != Clock.STRICT:
             caveats.append("u_F includes variation in rates, whose part is not estimated with fossilerror.")
-        if self.limit_range is not None:
-            low, high = (np.minimum(self.table[end] / self.table["w"], 1) ** 2 for end in ("w_inf_low", "w_inf_high"))
-            ends = low.mean(), high.mean(), self.table["u_F"].mean()
-            if max(ends) - min(ends) > _UNSETTLED:
-                caveats.append(
-                    "w_inf takes the estimated distances as exact. Other distances that fit these data would put the "
-                    f"mean u_F between {min(ends):.2f} and {max(ends):.2f}."
-                )
         if EXCEEDS in self.table["note"]:
             caveats.append(
                 "Where w_inf exceeds w by more than Monte Carlo error, u_F is set to 1. The limit takes the estimated "
