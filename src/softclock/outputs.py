@@ -1,19 +1,19 @@
 """Every file of a Bayesian run. Claim the paths before sampling, and write them after."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from softclock.analysis import Analysis
-from softclock.draws import age_column
 from softclock.io import saved_draws
 from softclock.io.dated_trees import format_annotated, format_figtree, format_timetree
 from softclock.io.destination import Destination, replacing
+from softclock.io.findings import listing
 from softclock.io.mcmcfile import write_mcmcfile
 from softclock.io.outfile import format_outfile
 from softclock.io.run_record import format_run_record
 from softclock.io.table import format_tsv
-from softclock.result import Result
+from softclock.result import Result, node_name
 
 log = logging.getLogger("softclock")
 
@@ -26,16 +26,19 @@ class OutputFiles:
     mcmcfile: Path | None
     figtree: Path | None
     seed: Path | None
+    leftovers: tuple[Path, ...] = ()  # an earlier run's, which must not pass for this one's
 
 
 def claim_outputs(destination: Destination, analysis: Analysis) -> OutputFiles:
     level = analysis.print_level
-    return OutputFiles(
+    files = OutputFiles(
         destination.claim(analysis.outfile),
         destination.claim(analysis.mcmcfile) if level > 0 else None,
         destination.claim("FigTree.tre") if level else None,
         destination.claim("SeedUsed") if analysis.seed_drawn and level >= 0 else None,
     )
+    unwritten = [analysis.mcmcfile, "FigTree.tre"] if level == 0 else []
+    return replace(files, leftovers=tuple(path for name in unwritten for path in destination.claim_leftover(name)))
 
 
 def write_outputs(result: Result, destination: Destination, files: OutputFiles, report: bool = True) -> None:
@@ -46,6 +49,8 @@ def write_outputs(result: Result, destination: Destination, files: OutputFiles, 
     if files.mcmcfile:
         with replacing(destination.fresh(files.mcmcfile)) as scratch:
             write_mcmcfile(scratch, result.draws)
+    for path in files.leftovers:
+        destination.fresh(path)
     if files.seed:
         destination.write(files.seed, f"{result.analysis.chain.seed}\n")
     destination.write(files.outfile, format_outfile(result))
@@ -76,8 +81,8 @@ def _write_report(result: Result, destination: Destination) -> None:
     _retire_report(destination)
     destination.write("calibrations.tsv", format_tsv(*review_table(reviews, result.analysis)))
     log.info("The report is %s", page.write(destination))
-    if doubtful := [age_column(review.node) for review in reviews if review.doubtful]:
-        log.warning("Calibrations at odds with the data or each other: %s. The report says how.", ", ".join(doubtful))
+    if doubtful := [node_name(result.analysis, review.node, 48) for review in reviews if review.doubtful]:
+        log.warning("Calibrations at odds with the data or each other: %s. The report says how.", listing(doubtful))
 
 
 def _retire_report(destination: Destination) -> None:
