@@ -89,3 +89,15 @@ def test_init_keeps_an_earlier_file(study):
     study.write("mcmctree.ctl", "mine")
     softclock.init("apes.phy", "apes.tree", write=True)
     assert Path("mcmctree.backup1.ctl").read_text() == "mine"
+
+
+def test_an_unrooted_tree_is_not_blamed_on_the_calibrations(study):
+    study.write("t.csv", TABLE)
+    refusal = study.refusal(tree=UNROOTED, calibrations="t.csv", timeunit=100)
+    assert "--outgroup" in refusal and "t.csv" not in refusal
+
+
+def test_a_wrong_outgroup_is_suspected_when_two_rows_meet_at_the_root(study):
+    study.write("t.csv", TABLE)
+    refusal = study.refusal(tree=UNROOTED, calibrations="t.csv", timeunit=100, outgroup="Homo")
+    assert "B(6, 8, 0.025, 0.025) Ma here" in refusal and "check the outgroup" in refusal

@@ -16,6 +16,7 @@ from softclock.errors import InputError
 from softclock.io.mcmcfile import read_mcmcfile, write_mcmcfile
 from softclock.io.samples import summarise_sample
 from softclock.model.specification import Clock, Likelihood
+from softclock.reporting.methods import methods_paragraph
 from softclock.result import Result
 
 SAMPLE = "Gen\tt_n3\tmu\tlnL\n1\t0.5000000\t0.1000000\t-10.125\n10\t0.6000000\t0.2000000\t-11.250\n"
@@ -150,6 +151,25 @@ def test_a_summary_takes_the_sample_as_an_input_and_not_a_dummy_control_files_wo
     result = summarise_sample(softclock.load(folder / "mcmctree.ctl"))
     assert result.distribution == "Posterior"
     assert (folder / "mcmc.txt").absolute() in result.analysis.inputs
+
+
+def test_a_summary_describes_the_model_of_its_control_file():
+    folder = mcmctree_folder("a", control=CONTROL + "print = -1\n")
+    result = softclock.run(folder / "mcmctree.ctl")
+    assert result.imported
+    assert "birth rate 2, death rate 2, sampling fraction 0.1" in methods_paragraph(result)
+    assert not softclock.run(folder / "mcmctree.ctl", rgene_gamma=None).analysis.model.loci
+
+
+def test_a_summary_of_our_own_sample_keeps_its_chains_and_the_model_that_was_run():
+    folder = mcmctree_folder("a")
+    made_up.write(replace(made_up.result(), prior=made_up.draws(2)), folder)
+    result = softclock.run(folder / "mcmctree.ctl", print=-1, rgene_gamma="5 5", timeunit=100)
+    assert (len(result.draws.values), result.analysis.model.rate_prior.rate) == (4, 20)
+    assert result.prior and result.ages["unit"][0] == "Ma"
+
+    write_mcmcfile(folder / "mcmc.txt", made_up.draws(3))
+    assert softclock.run(folder / "mcmctree.ctl", print=-1).imported
 
 
 def test_runs_pool_with_rhat_across_them():

@@ -111,19 +111,9 @@ def _shape(path: Path) -> str | None:
 
 
 def _from_control(path: Path, overrides: dict[str, object]) -> Analysis:
-    """Without the sequences and in.BV, which are often left behind on the cluster."""
     summary = load_with(path, overrides | {"print": -1})
-    no_data = dict.fromkeys(["seqfile", "partitions", "hessianfile", "BayesFactorBeta", "checkpoint"])
-    try:
-        priors = load_with(path, overrides | no_data | {"print": 1, "usedata": 0})
-    except InputError as error:
-        return replace(summary, notices=(*summary.notices, *error.problems))
-    if "rgene_gamma" not in summary.settings:  # a run would have chosen one from the data
-        return summary
-    kept = ("likelihood", "substitution", "transform", "power")
-    model = replace(priors.model, **{name: getattr(summary.model, name) for name in kept})
     settings = {key: value for key, value in summary.settings.items() if key != "print"}
-    return replace(summary, model=model, settings=settings, print_level=1)
+    return replace(summary, settings=settings)
 
 
 def _from_tree(path: Path, sample: Path, overrides: Mapping[str, object]) -> Analysis:

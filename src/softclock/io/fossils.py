@@ -54,10 +54,13 @@ class Fossils:
 
     def _calibrate(self, node: int, calibration: Calibration, place: str) -> None:
         if self.calibrations.setdefault(node, calibration) != calibration:
+            here, there = (
+                f"{rescaled(given, self.ma_per_unit)} Ma" if self.ma_per_unit else given
+                for given in (calibration, self.calibrations[node])
+            )
+            cure = "keep one" + ", or check the outgroup" * ("outgroup" in self.control)
             self.control.findings.refuse(
-                place,
-                f"{self.describe(node)} is given {calibration} here and {self.calibrations[node]} at "
-                f"{self.places[node]}; keep one",
+                place, f"{self.describe(node)} is given {here} here and {there} at {self.places[node]}; {cure}"
             )
         self.places.setdefault(node, place)
 

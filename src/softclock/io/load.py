@@ -59,7 +59,27 @@ def load_with(
     control = Control.read(Path(path), overrides or {}, Findings())
     files = InputFiles(control.path, control.findings, beside=beside)
     files.record(control.path)
-    return _understood(control, files, needs)
+    analysis = _understood(control, files, needs)
+    if analysis.print_level < 0 and not analysis.hessian_only:
+        return _with_priors(analysis, Path(path), overrides or {}, beside=beside)
+    return analysis
+
+
+def _with_priors(summary: Analysis, path: Path, overrides: Mapping[str, object], *, beside: bool) -> Analysis:
+    """A summary's model is whole if its control file states the priors, and else has no loci, to say it is unknown.
+
+    The sequences and in.BV are not read, since they are often left behind on the cluster.
+    """
+    unknown = replace(summary, model=replace(summary.model, loci=()))
+    if "rgene_gamma" not in summary.settings:  # a run would have chosen one from the data
+        return unknown
+    no_data = dict.fromkeys(["seqfile", "partitions", "hessianfile", "BayesFactorBeta", "checkpoint"])
+    try:
+        priors = load_with(path, {**overrides, **no_data, "print": 1, "usedata": 0}, beside=beside)
+    except InputError as error:
+        return replace(unknown, notices=(*summary.notices, *error.problems))
+    kept = ("likelihood", "substitution", "transform", "power")
+    return replace(summary, model=replace(priors.model, **{name: getattr(summary.model, name) for name in kept}))
 
 
 def load_settings(name: str, settings: Mapping[str, object], needs: Needs = Needs.ALL) -> Analysis:
@@ -142,7 +162,8 @@ class _Loader:
                 tip_ages, time_scale = read_tip_dates(
                     species.tree.names, date_unit, control.place("TipDate"), self.findings
                 )
-        if not self.hessian_only:
+        # Until the tree has a root, a table's tips would lead to the wrong clades.
+        if not self.hessian_only and len(species.tree.children[species.tree.root]) == 2:
             self._calibrate(fossils, species, tip_ages)
         if data_found:
             with self.findings.gathering():

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from softclock.analysis import Analysis
+from softclock.analysis import Analysis, TimeScale
 from softclock.draws import Draws, age_column
 from softclock.errors import InputError
 from softclock.io.files import InputFiles
 from softclock.io.findings import Findings
 from softclock.io.mcmcfile import read_mcmcfile
-from softclock.io.saved_draws import describe_model
+from softclock.io.saved_draws import FILE_NAME, describe_model, read_result
 from softclock.model.specification import Clock, Likelihood, Model
 from softclock.result import Result
 
@@ -35,18 +35,43 @@ def summarise_sample(analysis: Analysis, path: Path | None = None) -> Result:
     chains = read_mcmcfile(path)
     draws, notices = pool_draws(chains, [f"{path}, run {number + 1}" for number in range(len(chains))])
     _check_against_tree(draws, analysis, path)
+    analysis = replace(analysis, print_level=-1, inputs=analysis.inputs | files.checksums)
+    if own := _saved_run(draws, analysis, path):
+        return own
     model = analysis.model
-    if analysis.print_level < 0:  # the priors were not read
-        model = replace(model, loci=())
     if model.loci and (difference := _difference(draws, model)):
         notices.append(f"{path} {difference}, so its model is not the control file's, and is not described.")
         log.info(notices[-1])
         model = replace(model, loci=())
     if not model.loci:
         model = replace(model, likelihood=Likelihood.EXACT if "lnL" in draws.columns else Likelihood.NONE)
-    inputs, noticed = analysis.inputs | files.checksums, (*analysis.notices, *notices)
-    analysis = replace(analysis, model=model, print_level=-1, inputs=inputs, notices=noticed)
-    return Result(analysis, draws, imported=True)
+    return Result(replace(analysis, model=model, notices=(*analysis.notices, *notices)), draws, imported=True)
+
+
+def _saved_run(sample: Draws, analysis: Analysis, path: Path) -> Result | None:
+    """The run of ours that wrote this sample. It knows its chains, and the model that was run, as the file does not."""
+    for saved in (path.parent / f"{analysis.name}.results" / FILE_NAME, path.with_name(FILE_NAME)):
+        try:
+            run = read_result(saved) if saved.is_file() else None
+        except InputError:  # the sample can do without it
+            continue
+        if not run or run.imported or run.draws.ages.size != sample.ages.size:
+            continue
+        ran = run.analysis
+        same_tree = describe_model(ran.model)["tree"] == describe_model(analysis.model)["tree"]
+        if same_tree and np.allclose(run.draws.ages.ravel(), sample.ages.ravel(), rtol=1e-7, atol=0):
+            both = replace(
+                analysis,
+                model=ran.model,
+                chain=ran.chain,
+                clade_names=ran.clade_names | analysis.clade_names,
+                time_scale=analysis.time_scale if ran.time_scale == TimeScale() else ran.time_scale,
+                settings=ran.settings,
+                inputs=analysis.inputs | ran.inputs,
+                notices=ran.notices,
+            )
+            return replace(run, analysis=both)
+    return None
 
 
 def pool_results(results: Sequence[Result], sources: Sequence[object]) -> Result:

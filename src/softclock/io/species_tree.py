@@ -129,7 +129,8 @@ def _require_binary(tree: Tree, path: Path, lines: Ints, findings: Findings) -> 
         children = tree.children[node]
         parts = listing([tree.describe(child) for child in children])
         if node == tree.root and len(children) == 3:
-            problem = f"the tree is unrooted: its base joins {parts}. Name an outgroup with `outgroup = NAME`"
+            cure = "Name an outgroup with `outgroup = NAME`, or for init with --outgroup NAME"
+            problem = f"the tree is unrooted: its base joins {parts}. {cure}"
         else:
             problem = f"{tree.describe(node)} has {len(children)} children, {parts}; resolve it into pairs"
         findings.refuse(f"{path}:{lines[node]}", problem)
