@@ -70,6 +70,29 @@ def test_a_calibration_that_its_ancestor_cuts_off(likelihood):
     assert flags(uniform(1.8, 2.2), uniform(0.5, 4), likelihood) == [set(), {TRUNCATED}]
 
 
+def pair_flags(posterior, prior):
+    """Of a root within 1.2 to 1.6 and its child within 0.6 to 0.8."""
+    calibrations = {3: Calibration.of("B", 1.2, 1.6), 4: Calibration.of("B", 0.6, 0.8)}
+    base = made_up.analysis()
+    model = replace(base.model, tree=parse_newick("((a,b),c);").tree, calibrations=calibrations)
+    samples = (Draws(("t_n4", "t_n5"), ages[None]) for ages in (posterior, prior))
+    return [set(review.flags) for review in review_calibrations(replace(base, model=model), *samples)]
+
+
+def test_ages_squeezed_too_tightly_to_correlate_still_conflict():
+    rng = np.random.default_rng(1)
+    posterior = rng.normal([1.605, 0.598], [0.025, 0.012], (4000, 2))
+    assert pair_flags(posterior, rng.uniform([1.2, 0.6], [1.6, 0.8], (4000, 2))) == [{CONTRADICTED, CONFLICT}] * 2
+
+
+def test_a_prior_widened_by_fossil_errors_makes_no_conflict():
+    rng = np.random.default_rng(1)
+    posterior = rng.uniform(1.25, 1.6, (4000, 1)) * [1, 0.48]
+    prior = rng.uniform([1.2, 0.6], [1.6, 0.8], (4000, 2))
+    prior[:400] *= rng.uniform(0.3, 2, (400, 1))
+    assert not any(CONFLICT in found for found in pair_flags(posterior, prior))
+
+
 def test_the_slope_is_the_papers():
     """Its table 5, third positions, and the slope that least squares through the origin gives."""
     means, widths = np.array([62.5, 32.8, 17.6, 7.99, 6.03]), np.array([8.21, 4.30, 2.29, 1.05, 0.79])

@@ -5,6 +5,7 @@ The flags are rules of thumb that say where to look. They are not tests.
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +25,7 @@ _RESHAPED = 0.2  # the largest gap between the two distribution functions
 _PRESSING, _TOUCHING = 0.9, 2.0
 _CRUSHED = 0.15  # of the prior's width: what is left of a posterior that only a hard bound holds back
 _TIED = 0.5  # correlation of two log ages
+_PINNED = 0.5  # of the width that the two priors leave to the log of the ratio
 _NARROW = 0.65  # of the prior's relative width
 
 
@@ -47,6 +49,12 @@ class Review:
         """The 95% range before the data."""
         tails = [0.025, 0.975]
         return self.calibration.quantile(tails) if self.prior is None else np.quantile(self.prior, tails)
+
+    @cached_property
+    def relative_width(self) -> float:
+        """Of the log age before the data. Fossil errors widen the prior, but the bounds are no nearer for that."""
+        ranges = self.expected_range, self.calibration.quantile([0.025, 0.975])
+        return min(math.log(upper / lower) if lower > 0 else math.inf for lower, upper in ranges)
 
 
 def review_calibrations(analysis: Analysis, draws: Draws, prior: Draws | None = None) -> list[Review]:
@@ -128,10 +136,10 @@ def _flag_conflicts(reviews: list[Review], analysis: Analysis) -> None:
     pairs = []
     for floor, floor_ages, minimum in touching[0]:
         for ceiling, ceiling_ages, maximum in touching[1]:
-            if floor is ceiling or np.corrcoef(floor_ages, ceiling_ages)[0, 1] < _TIED:
+            if floor is ceiling or not _tied((floor, ceiling), floor_ages, ceiling_ages):
                 continue
             room = math.log(maximum / minimum) - (ceiling_ages - floor_ages).mean()
-            expected = min(np.ptp(np.log(review.expected_range)) for review in (floor, ceiling))
+            expected = min(floor.relative_width, ceiling.relative_width)
             width = max(np.ptp(np.quantile(ages, [0.025, 0.975])) for ages in (floor_ages, ceiling_ages))
             if room < 0 or max(room, width) < _NARROW * expected:
                 pairs.append((room, floor, ceiling))
@@ -143,6 +151,16 @@ def _flag_conflicts(reviews: list[Review], analysis: Analysis) -> None:
         )
         for review in (floor, ceiling):
             review.flags.setdefault(CONFLICT, text)
+
+
+def _tied(pair: tuple[Review, Review], floor_ages: Floats, ceiling_ages: Floats) -> bool:
+    """Two ages in a known ratio rise and fall together, unless bounds on both sides leave them no room to."""
+    if np.corrcoef(floor_ages, ceiling_ages)[0, 1] >= _TIED:
+        return True
+    if not all(review.flags.keys() & {STRAINED, CONTRADICTED} for review in pair):
+        return False
+    free = math.hypot(*(review.relative_width for review in pair))
+    return bool(np.ptp(np.quantile(ceiling_ages - floor_ages, [0.025, 0.975])) < _PINNED * free)
 
 
 def _depth(ages: Floats, limit: float, side: int) -> float:
