@@ -126,6 +126,20 @@ def test_fixed_heights(study):
         read_fixed_heights(Path(study.write("bad.txt", "5 1 .25 .5 .75")), tree, 1)
 
 
+@pytest.mark.parametrize("text", ["5\n1.0,0.5,0.25,0.75\n2,\n", "Apes\n5;;\n1;.5;.25;.75\n2", "5, 1, .5, .25, .75, 2"])
+def test_fixed_heights_as_spreadsheets_save_them(study, text):
+    heights, roots = read_fixed_heights(Path(study.write("d.txt", text)), study.load().model.tree, 2)
+    assert (heights[5:].tolist(), roots.tolist()) == ([1, 0.5, 0.25, 0.75], [1, 2])
+
+
+def test_doubtful_fixed_heights_are_named(study, caplog):
+    tree = study.load().model.tree
+    with pytest.raises(InputError, match="line 2, `1 0,5 0,25 0,75`"):
+        read_fixed_heights(Path(study.write("d.txt", "5\n1 0,5 0,25 0,75\n")), tree, 1)
+    read_fixed_heights(Path(study.write("d.txt", "5\n1 .5 .25 .75\n2 1 .5 1.5\n")), tree, 2)
+    assert "uses 6 of its 9 numbers" in caplog.text
+
+
 def test_fixed_lengths_are_matched_by_clade(study):
     rooted = "((Hylobates:.07,Pongo:.06):.02,((Homo:.02,Pan:.03):.01,Gorilla:.04):.03);"
     path, tree = (

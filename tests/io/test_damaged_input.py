@@ -1,10 +1,13 @@
 """No input gives a traceback or a hang: damaged files either load or are refused."""
 
 import random
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from softclock.errors import InputError
+from softclock.io.fixed_distances import read_fixed_heights, read_fixed_lengths
 from softclock.io.load import load
 
 PIECES = [
@@ -118,3 +121,24 @@ def test_what_fuzzing_found(study, parser, old, new, words):
     study.write(name, text.replace(old, new, 1))
     with pytest.raises(InputError, match=words):
         load("run.ctl")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("reader", "text"),
+    [
+        (read_fixed_heights, "5\n1 .5 .25 .75\n2\n"),
+        (read_fixed_lengths, "5\n" + "(((Homo:.2,Pan:.3):.1,Gorilla:.4):.3,(Pongo:.6,Hylobates:.7):.2);\n" * 2),
+    ],
+    ids=["heights", "lengths"],
+)
+def test_damaged_distances_are_sound_or_refused(study, reader, text):
+    tree, generator, n_refused = study.load().model.tree, random.Random(1), 0
+    for _ in range(300):
+        try:
+            distances = np.concatenate(reader(Path(study.write("d.txt", damaged(text, generator))), tree, 2))
+        except InputError:
+            n_refused += 1
+        else:
+            assert np.isfinite(distances).all() and distances.min() >= 0
+    assert 0 < n_refused < 300

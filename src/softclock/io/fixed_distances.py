@@ -1,5 +1,6 @@
 """The exact distances that PAML's infinitesites program reads: FixedDsClock1.txt and FixedDsClock23.txt."""
 
+import logging
 import re
 from itertools import islice
 from pathlib import Path
@@ -11,25 +12,27 @@ from softclock.errors import InputError
 from softclock.io.bv import branch_lengths_of
 from softclock.io.findings import Species
 from softclock.io.newick import iterate_trees
-from softclock.io.text import NUMBER, read_text
+from softclock.io.text import NUMBER, excerpt, read_text
 from softclock.model.loci import LocusTree
 from softclock.model.tree import Tree
+
+log = logging.getLogger("softclock")
 
 
 def read_fixed_heights(path: Path, tree: Tree, n_loci: int) -> tuple[Floats, Floats]:
     """FixedDsClock1.txt: every node's height in locus 1 (0 for tips), and the root's height in each locus."""
-    numbers: list[float] = []
-    for line in read_text(path).split("\n"):
-        words = re.split(r"[*#]|//", line)[0].replace(", ", " ").split()
-        if all(re.fullmatch(NUMBER, word) for word in words):
-            numbers.extend(map(float, words))
-        elif numbers:
-            break
+    numbers, end = _leading_numbers(path)
     wanted = tree.n_tips + n_loci - 1
     if len(numbers) < wanted or numbers[0] != tree.n_tips:
         raise InputError(
             f"{path}: give the number of species ({tree.n_tips}), the {tree.n_tips - 1} node heights of locus 1, root "
             f"first, and the root's height in {n_loci - 1} more loci; found {len(numbers)} of these {wanted} numbers"
+            + end
+        )
+    if len(numbers) > wanted:
+        log.warning(
+            "%s: ndata = %d uses %d of its %d numbers. After locus 1, a locus has only its root's height.",
+            *(path, n_loci, wanted, len(numbers)),
         )
     heights = np.array([0.0] * tree.n_tips + numbers[1 : tree.n_tips])
     roots = np.array([numbers[1], *numbers[tree.n_tips : wanted]])
@@ -42,6 +45,19 @@ def read_fixed_heights(path: Path, tree: Tree, n_loci: int) -> tuple[Floats, Flo
                 "list the heights in the order in which the tree opens its brackets"
             )
     return heights, roots
+
+
+def _leading_numbers(path: Path) -> tuple[list[float], str]:
+    """Those between any title and any closing note, and for a message, what ended them."""
+    numbers: list[float] = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        text = re.split(r"[*#]|//", line)[0]
+        words = re.sub(r"[,;]" if "." in text else r",(?!\d)|;", " ", text).split()  # 0,5 may be one number
+        if all(re.fullmatch(NUMBER, word) for word in words):
+            numbers.extend(map(float, words))
+        elif numbers:
+            return numbers, f" before line {number}, `{excerpt(line.strip())}`, which is not numbers such as 0.25"
+    return numbers, ""
 
 
 def read_fixed_lengths(path: Path, tree: Tree, n_loci: int) -> list[Floats]:
