@@ -1,6 +1,5 @@
 """The likelihood-ratio test of the strict clock (Felsenstein 1981), for each locus and for all together."""
 
-import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -25,8 +24,6 @@ from softclock.model.specification import Model, Substitution
 from softclock.model.substitution import describe
 from softclock.model.tree import Tree
 from softclock.parallel import Executor, available_cores
-
-log = logging.getLogger("softclock")
 
 LEVEL = 0.05
 SMALL_SPREAD = 0.05  # of root-to-tip distances
@@ -139,8 +136,7 @@ def clock_test(
 ) -> ClockTest:
     """Fit each locus's alignment with and without a clock. Calibrations and priors play no part."""
     analysis = load_with(path, overrides | {"usedata": 1}, needs=Needs.DATA)
-    for notice in analysis.notices:
-        log.info(notice)
+    analysis.announce()
     model = analysis.model
     if all(isinstance(locus.data, Alignment) and locus.data.n_sites <= DUMMY_SITES for locus in model.loci):
         raise InputError(

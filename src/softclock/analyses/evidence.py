@@ -54,8 +54,10 @@ def evidence(
         raise InputError(f"--stones: give a number from 1 to {MOST_STONES:,}, or leave it to be chosen")
     variants = [_exact(variant) for variant in load_variants((path, *others), vary, overrides)]
     _require_same_data(variants)
-    for notice in dict.fromkeys(notice for variant in variants for notice in variant.analysis.notices):
-        log.info("%s", notice)
+    analyses = [variant.analysis for variant in variants]
+    notices = tuple(dict.fromkeys(notice for analysis in analyses for notice in analysis.notices))
+    warnings = frozenset(warning for analysis in analyses for warning in analysis.warnings)
+    replace(analyses[0], notices=notices, warnings=warnings).announce()
     with ExitStack() as stack:
         destination = None
         if write or out is not None:

@@ -1,6 +1,5 @@
 """The truth behind a simulation: stated outright, or drawn from a control file's priors."""
 
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
@@ -36,8 +35,6 @@ from softclock.model.substitution import (
 )
 from softclock.model.tree import Tree
 from softclock.model.tree_shapes import SHAPES, shaped_tree
-
-log = logging.getLogger("softclock")
 
 Numbers = float | Sequence[float]
 
@@ -179,8 +176,7 @@ def prior_scenario(path: Path, wishes: Wishes, overrides: dict[str, object]) -> 
     control = Control.read(path, overrides, Findings())
     unread = dict.fromkeys(("seqfile", "partitions") if wishes.sites else ())
     analysis = load(path, **overrides | unread | {"usedata": 0, "print": 1})
-    for notice in analysis.notices:
-        log.info(notice)
+    analysis.announce()
     model, seed, finder = analysis.model, analysis.chain.seed, InputFiles(path, control.findings)
     substitution, settings, files = _model_keys(control, finder)
     # What the loader chose, such as a prior on the rate, is written out.

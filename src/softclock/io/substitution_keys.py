@@ -11,9 +11,8 @@ from softclock.io.limits import MAX_CLASSES
 from softclock.io.priors import read_gamma
 from softclock.io.text import excerpt
 from softclock.model.specification import Gamma, Substitution
+from softclock.model.substitution import NUCLEOTIDE_MODELS, PROTEIN_MODELS
 
-NUCLEOTIDE_MODELS = ("JC69", "K80", "F81", "F84", "HKY85", "T92", "TN93", "GTR")
-PROTEIN_MODELS = ("Poisson", "proportional", "empirical", "empirical+F")
 MATRICES = {"lg": "LG", "wag": "WAG", "jtt": "JTT", "jones": "JTT"}
 _ALIASES = {"jc": "JC69", "k2p": "K80", "hky": "HKY85", "tn": "TN93", "rev": "GTR"}
 _NAMED = re.compile(r"([a-z]\w*)(\+f)?(\+g(\d*))?(\+f)?", re.IGNORECASE)

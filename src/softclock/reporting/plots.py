@@ -91,6 +91,7 @@ def plot_infinite_sites(
     ax.plot(means, widths, "o", color=colour, markersize=size, markeredgewidth=0, alpha=0.75)
     ax.plot([0, means.max()], [0, fit.slope * means.max()], color=colour, linewidth=0.9, label=f"{label}: {legend}")
     ax.set(xlabel=f"Mean age, t ({unit_name(scale)})", ylabel=f"Width of 95% interval, w ({unit_name(scale)})")
+    ax.update_datalim([(0, 1.2 * widths.max())])  # room for the legend above the highest point
     ax.set_xlim(0, auto=None)
     ax.set_ylim(0, auto=None)
     ax.legend(loc="upper left")

@@ -101,6 +101,8 @@ def _time_tree(page: Page, result: Result) -> None:
     dates = {"date": "Date", "date_early": "Earliest", "date_late": "Latest"} if has_dates(scale) else {}
     statistics = {"mean": "Mean", "median": "Median", "lower": "2.5%", "upper": "97.5%"}
     statistics |= {"hpd_lower": "HPD from", "hpd_upper": "HPD to"}
+    if dates:  # the page has no room for everything
+        del statistics["median"]
     _table(page, result.ages, {"node": "Node", "name": "Clade", **dates, **statistics})
 
 
@@ -113,7 +115,8 @@ def _calibrations(page: Page, result: Result, reviews: list[Review]) -> None:
         "what the fossil does."
     )
     if reviews[0].prior is None:
-        page.notice("No sample of the prior is at hand, so the effective prior is not shown.")
+        cure = " The command “softclock report” samples it." * bool(analysis.model.loci)
+        page.notice(f"No sample of the prior is at hand, so the effective prior is not shown.{cure}")
     for text in dict.fromkeys(review.flags[CONFLICT] for review in reviews if CONFLICT in review.flags):
         page.notice(f"Conflict. {text}", "warning")
     for text in _explained(reviews, CONTRADICTED, analysis):
