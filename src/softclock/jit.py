@@ -33,7 +33,8 @@ def _compile(function: Function, **options: Any) -> Function:
     previous = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     numba.config.CACHE_DIR = str(CACHE_ROOT / _source_digest(function.__module__))  # type: ignore[attr-defined]
     try:
-        decorate = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+        options["no_cfunc_wrapper"] = True
+        decorate = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
         return cast(Function, decorate(function))
     finally:
         numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]

@@ -12,7 +12,7 @@ from small_models import SIX, assert_mean, model_of
 from softclock.analysis import ChainSettings
 from softclock.errors import InputError
 from softclock.model.calibrations import Calibration
-from softclock.model.specification import BirthDeath, FossilError
+from softclock.model.specification import BirthDeath, FossilError, LocusPrior
 from softclock.sampling.sample import finished_chains, sample
 
 SETTINGS = ChainSettings(seed=1, ess=3000)
@@ -96,3 +96,14 @@ def test_chains_start_inside_hard_bounds_that_leave_little_room():
     assert 0.5 < draws["t_n9"].min() < draws["t_n7"].max() < 0.51
     with pytest.raises(InputError, match="hard maximum on"):
         sample(model_of(SIX, fossils | {9: ("B", 0.6, 3, *hard)}), SETTINGS)
+
+
+def test_both_parts_of_a_mixture_are_visited():
+    fossils = {4: ("B", 0.9, 1.1), 5: ("S2N", 0.5, 0.2, 0.01, 0, 0.5, 0.01, 0)}
+    assert_mean(sample(model_of("((a,b),c);", fossils), replace(SETTINGS, ess=1000))["t_n5"], 0.35)
+
+
+def test_a_prior_that_lets_sigma2_all_but_vanish_does_not_trap_the_ages():
+    model = replace(model_of("((a,b),c);", clock=3), sigma2_prior=LocusPrior(0.05, 0.05))
+    draws = sample(model, ChainSettings(1, burnin=2000, sampfreq=50, nsample=4000, ess=None))
+    assert_mean(draws["t_n5"], 0.5)

@@ -33,7 +33,7 @@ CASES = [
 @cache
 def setting(clock):
     rng = np.random.default_rng(clock)
-    fossils = {7: ("G", 20, 20), 10: ("G", 8, 13)}
+    fossils = {7: ("G", 20, 20), 10: ("S2N", 0.5, 0.5, 0.12, 0, 0.65, 0.12, 0)}
     model = with_made_up_fits(model_of(SIX, fossils, [None, [0, 2, 3, 5]], clock, iid=True), rng, 1.5)
     target = Target(model)
     state = target.state(Quadratics.of(target, None, Executor(1)).loci)
@@ -49,7 +49,7 @@ def setting(clock):
         np.array([-1, 0, 1, 0, 3]), rng.uniform(0.7, 1.2, 5), np.full(5, 0.1), rng.normal(-1, 0.3, 5)
     )
     schedule = Schedule(target)
-    schedule.add_ages(np.array([0] * 6 + [1, 0.6, 0.3, 0.6, 0.3]), regression)
+    schedule.add_ages(np.array([0] * 6 + [1, 0.6, 0.3, 0.6, 0.3]), regression, np.array([1, 2, 1, 4, 1]))
     schedule.add_squeezes(np.zeros(11))
     schedule.add_whole_tree(regression)
     for locus in range(2):

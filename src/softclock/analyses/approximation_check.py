@@ -10,13 +10,12 @@ from softclock.io.findings import listing
 from softclock.likelihood.approximation import Quadratic
 from softclock.likelihood.incremental import pack, propose, workspace
 from softclock.model.loci import Alignment, Locus
-from softclock.model.locus_prior import gamma_log_density
-from softclock.model.specification import Likelihood, Model, Substitution
+from softclock.model.specification import Likelihood, Model, Substitution, Transform
 from softclock.model.substitution import describe, parameter_priors
 from softclock.parallel import Executor
 from softclock.sampling.chains import Chains
 
-BEYOND_REPAIR = 0.5
+BEYOND_REPAIR, LONGEST_FOR_ARCSIN = 0.5, 10
 N_SCORED = 400
 LARGE_SHIFT, LARGEST_CHANCE_Z = 0.5, 6.0  # posterior standard deviations; allows for many columns and autocorrelation
 RECOMPUTE = "recompute it with `softclock hessian`"
@@ -27,6 +26,13 @@ def review_hessians(model: Model) -> list[str]:
     warnings = list(fit_warnings(model.loci))
     for number, locus in enumerate(model.loci, 1):
         assert locus.fit
+        if model.transform == Transform.ARCSIN and locus.fit.lengths.max() > LONGEST_FOR_ARCSIN:
+            node = int(np.argmax(locus.tree.branch == locus.fit.lengths.argmax()))
+            raise InputError(
+                f"in.BV, locus {number}: the branch to {locus.tree.tree.describe(node)} is saturated (length "
+                f"{locus.fit.lengths.max():.3g}), and the approximate likelihood would pin it there; "
+                "use usedata = 1, or drop that sequence or locus"
+            )
         with np.errstate(all="ignore"):
             bulge = Quadratic.of(locus.fit, model.transform, model.n_states).bulge
         if not bulge < BEYOND_REPAIR:
@@ -92,6 +98,7 @@ def _branch_lengths(chains: Chains, draws: Draws) -> list[Floats]:
 def _exact(substitution: Substitution, site: tuple[Locus, Floats]) -> Floats:
     """With the substitution parameters where usedata = 1 would have them: their priors, too, can move the answer."""
     from scipy.optimize import minimize
+    from scipy.stats import gamma
 
     locus, lengths = site
     data, priors, typical = pack([locus], substitution), parameter_priors(substitution), lengths.mean(axis=0)
@@ -99,8 +106,9 @@ def _exact(substitution: Substitution, site: tuple[Locus, Floats]) -> Floats:
 
     def misfit(logs: Floats) -> float:
         prior = sum(
-            gamma_log_density.py_func(each.shape, each.rate, log) for each, log in zip(priors, logs, strict=True)
-        )  # type: ignore[attr-defined]
+            gamma.logpdf(np.exp(log), each.shape, scale=1 / each.rate) + log
+            for each, log in zip(priors, logs, strict=True)
+        )
         return -prior - propose(data, work, 0, typical, np.exp(logs))
 
     logs = np.log([prior.mean for prior in priors])

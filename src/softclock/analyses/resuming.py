@@ -24,7 +24,7 @@ class Checkpoints:
         self._due, self._warned = time.monotonic(), False
         self.progress: Progress | None = None
         substitution = analysis.model.substitution
-        self.fits = substitution and SavedFits(destination.folder, substitution)  # for a run that computes its in.BV
+        self.fits = SavedFits(destination.folder, substitution) if substitution else None  # for a missing in.BV
         found = read_checkpoint(self.path) if self.path.exists() else None
         if found and found.fingerprint == self._fingerprint:
             if not found.finished or self._length > found.length or reuse or analysis.resume:

@@ -4,6 +4,7 @@ import logging
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import psutil
@@ -65,6 +66,7 @@ def run(
         destination = stack.enter_context(Destination(analysis.name, out, inputs))
         files = claim_outputs(destination, analysis)
         if summary:
+            summary = with_prior(summary, executor) if report else summary
             write_outputs(summary, destination, files, report)
             return summary
         checkpoints = Checkpoints(analysis, destination, reuse) if analysis.chain.sampler != "emcee" else None
@@ -112,6 +114,7 @@ def _sampled(
     analysis: Analysis, executor: Executor, observe: Observer | None, checkpoints: Checkpoints | None
 ) -> tuple[Result, Chains | None]:
     _require_memory(analysis, executor.threads)
+    import_module("arviz_stats.base")  # now, as Ctrl-C in mid-import would leave it unfit to summarise the draws
     started, started_cpu = time.perf_counter(), time.process_time()
     analysis = prepared(analysis, executor, checkpoints.fits if checkpoints else None)
     findings = tuple(review_hessians(analysis.model)) if analysis.model.likelihood == Likelihood.APPROXIMATE else ()

@@ -84,6 +84,8 @@ class Quadratic:
 
 def _make_concave(curvature: NDArray[np.float32]) -> float:
     """In place: along a direction that curves upwards, the chain would run away. Returns the bulge, past rounding."""
+    if not np.isfinite(curvature).all():
+        return math.inf
     scale = np.sqrt(abs(curvature.diagonal().astype(float)))
     scale = np.where(scale > 0, scale, 1)
     precision, diagonal = curvature / -scale, np.diag_indices(len(scale))

@@ -98,11 +98,11 @@ class Calibration:
     def quantile(self, probability: ArrayLike) -> Floats:
         """Of the density as normalised over positive ages."""
         ages, cumulative = self._distribution
-        return np.asarray(np.interp(probability, cumulative / cumulative[-1], ages))
+        return np.asarray(np.interp(np.asarray(probability, dtype=float), cumulative / cumulative[-1], ages))
 
     def cdf(self, age: ArrayLike) -> Floats:
         ages, cumulative = self._distribution
-        return np.asarray(np.interp(age, ages, cumulative / cumulative[-1]))
+        return np.asarray(np.interp(np.asarray(age, dtype=float), ages, cumulative / cumulative[-1]))
 
     @property
     def mass(self) -> float:

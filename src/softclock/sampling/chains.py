@@ -23,11 +23,11 @@ from softclock.sampling.schedule import carried
 from softclock.sampling.start import start
 from softclock.sampling.surrogate import cut_blocks, first_difficulties, revise_difficulties
 from softclock.sampling.target import Target
-from softclock.sampling.tuning import Quadratics, fit_regression, window_centre
+from softclock.sampling.tuning import Quadratics, fit_regression, revise_efforts, window_centre
 
 FIRST_WINDOWS, MOST_WINDOWS, SETTLING = (30, 50, 80), 10, 40  # later windows double
 EXPANDED_AFTER = 1  # until this window ends, the exact likelihood's stand-in is sampled without correction
-SETTLED_SHARE = 0.5  # of any column's variance that may lie between batches when tuning ends
+SETTLED_SHARE = 0.5  # of a column's variance that may lie between batches when tuning ends
 WINDOW_DRAWS = 200
 ROUND_SECONDS, BLOCK_ROUND = 0.25, 10
 
@@ -58,10 +58,16 @@ class Chains:
         for seed in np.random.SeedSequence(self.settings.seed).spawn(self.settings.chains):
             rng = np.random.Generator(np.random.PCG64(seed))
             chains.append(Chain(start(self.target, self.quadratics.loci, rng), dict(rng.bit_generator.state)))
-        return Progress(self.settings.seed, tuple(chains), chains[0].position, end=FIRST_WINDOWS[0])
+        return Progress(
+            self.settings.seed,
+            tuple(chains),
+            chains[0].position,
+            np.ones(len(self.target.groups)),
+            end=FIRST_WINDOWS[0],
+        )
 
     def _sampler(self, progress: Progress, quadratics: Quadratics) -> Sampler:
-        return Sampler.tuned(self.target, quadratics, progress.centre, progress.regression)
+        return Sampler.tuned(self.target, quadratics, progress.centre, progress.regression, progress.efforts)
 
     @property
     def finished(self) -> bool:
@@ -120,9 +126,8 @@ class Chains:
             draws=(*old.draws, np.stack([outcome.draws for outcome in outcomes])),
         )
         if old.stage == Stage.SAMPLING:
-            times_wrong = sum(
-                (outcome.times_wrong for outcome in outcomes), 0 if old.times_wrong is None else old.times_wrong
-            )
+            times_wrong = np.sum([outcome.times_wrong for outcome in outcomes], axis=0, dtype=float)
+            times_wrong += 0 if old.times_wrong is None else old.times_wrong
             return replace(progress, times_wrong=times_wrong, n_recorded=old.n_recorded + plan.n_draws * len(outcomes))
         sums = np.mean([outcome.log_length_sums for outcome in outcomes], axis=0)
         progress = replace(
@@ -160,10 +165,11 @@ class Chains:
         values, window, burnin = progress.values, progress.window + 1, progress.burnin + progress.iterations
         log_lengths = progress.log_length_sums / progress.iterations
         centre = window_centre(self.target, self.tuned_columns, values, log_lengths)
-        share = float(stopping.batch_shares(values).max())
+        shares = stopping.batch_shares(values)
+        settled = np.quantile(shares, 0.99) < SETTLED_SHARE and shares.max() < 1.5 * SETTLED_SHARE
         length = FIRST_WINDOWS[window] if window < len(FIRST_WINDOWS) else 2 * progress.iterations
         out_of_time = window >= MOST_WINDOWS or (not self.settings.ess and burnin + length > self.settings.burnin)
-        done = window >= len(FIRST_WINDOWS) and (share < SETTLED_SHARE or out_of_time)
+        done = window >= len(FIRST_WINDOWS) and (settled or out_of_time)
         if done:
             length = max(SETTLING, 0 if self.settings.ess else self.settings.burnin - burnin)
         expand = self.exact and progress.window in (EXPANDED_AFTER, EXPANDED_AFTER + 2)
@@ -172,13 +178,14 @@ class Chains:
             centre=centre,
             expansion=centre if expand else progress.expansion,
             regression=fit_regression(self.target, values[:, values.shape[1] // 4 :]),
+            efforts=revise_efforts(self.target, progress.efforts, shares) if window > 2 else progress.efforts,
             stage=Stage.SETTLING if done else Stage.TUNING,
             window=window,
             burnin=burnin,
             iterations=0,
             end=length,
             thinning=-(-length // WINDOW_DRAWS),
-            autocorrelation_time=share * progress.iterations / stopping.N_BATCHES,
+            autocorrelation_time=float(shares.max()) * progress.iterations / stopping.N_BATCHES,
             draws=(),
             log_length_sums=None,
         )

@@ -41,6 +41,7 @@ def copy_state(source: State, target: State, first_locus: int, end_locus: int) -
     _copy(source.whole, target.whole, 0, 1)
     _copy(source.over_loci, target.over_loci, 0, source.over_loci.size)
     _copy(source.nodes, target.nodes, 0, n_nodes)
+    _copy(source.counted_ages, target.counted_ages, 0, n_nodes)
     _copy(source.knots, target.knots, 0, source.knots.size)
     _copy(source.loci, target.loci, first_locus, end_locus)
     _copy(source.pieces, target.pieces, first_locus * n_nodes, end_locus * n_nodes)

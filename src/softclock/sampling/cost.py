@@ -32,9 +32,9 @@ class Forecast(NamedTuple):
 def sweep_seconds(model: Model, moves: Records, gives: Floats) -> float:
     entries = np.minimum(np.maximum(moves["stop"] - moves["start"], 1) / moves["period"], len(model.tree.parent))
     per_entry = PER_AGE + (moves["end_locus"] - moves["first_locus"]) * _piece_seconds(
-        model, np.mean(gives > LEAST_GIVE)
+        model, float(np.mean(gives > LEAST_GIVE))
     )
-    return float(np.sum(PER_MOVE / moves["period"] + entries * per_entry)) + _length_seconds(model)
+    return float(moves["repeats"] @ (PER_MOVE / moves["period"] + entries * per_entry)) + _length_seconds(model)
 
 
 def _piece_seconds(model: Model, share_following: float) -> float:

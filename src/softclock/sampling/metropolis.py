@@ -39,6 +39,8 @@ from softclock.sampling.state import MU, SIGMA2, Record, Records, State
 from softclock.sampling.time_prior import close_ages, update_ages
 
 TARGET_ACCEPTANCE = 0.31
+# Tuning overlooks this share of the jumps. On rough ground long steps pay, though few are taken.
+FORGIVEN = 0.9
 LARGEST_STEP = 8.0
 SHORT_STEPS, LONG_STEPS = 0.05, 0.15
 
@@ -61,8 +63,19 @@ def accepts(log_ratio: float, rng: np.random.Generator) -> bool:
 
 
 @inline_kernel
-def adapt(move: Record, accepted: bool, gain: float) -> None:
-    move.step = min(move.step * (1 + gain * (accepted - TARGET_ACCEPTANCE)), LARGEST_STEP)
+def adapt(move: Record, log_ratio: float, gain: float) -> None:
+    chance = math.exp(min(log_ratio, 0.0)) if log_ratio < math.inf else 0.0
+    move.step = min(move.step * (1 + gain * (chance - TARGET_ACCEPTANCE)), LARGEST_STEP)
+
+
+@inline_kernel
+def _jumps(state: State, move: Record) -> float:
+    """What a move loses by taking ages across the conditional prior's knots."""
+    whole = state.whole[0]
+    root = state.nodes[whole.root]
+    if not whole.knots_moved or move.kind == SQUEEZE or root.age != root.old_age:
+        return 0.0
+    return min(whole.normaliser - whole.old_normaliser, 0.0)
 
 
 @inline_kernel
@@ -140,10 +153,12 @@ def sweep(
         move = moves[index]
         if number >= 0 and (number + index) & (move.period - 1):
             continue
-        log_jacobian, prior, quadratic = _propose(state, move, entries, move.step * bactrian(rng))
-        accepted = accepts(log_jacobian + prior + power * quadratic, rng)
-        close(state, move.first_locus, move.end_locus, accepted)
-        if accepted:
-            state.whole[0].log_prior += prior
-        if gain > 0:
-            adapt(move, accepted, gain * min(move.period, 2))
+        for _ in range(move.repeats):
+            log_jacobian, prior, quadratic = _propose(state, move, entries, move.step * bactrian(rng))
+            log_ratio = log_jacobian + prior + power * quadratic
+            accepted = accepts(log_ratio, rng)
+            if gain > 0 and not move.fixed:
+                adapt(move, log_ratio - FORGIVEN * _jumps(state, move), gain * min(move.period, 2))
+            close(state, move.first_locus, move.end_locus, accepted)
+            if accepted:
+                state.whole[0].log_prior += prior

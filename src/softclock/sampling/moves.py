@@ -28,10 +28,10 @@ MOVE = record(
     # start, stop: its entries. node: for SQUEEZE. branch: for LENGTH, or a substitution parameter; else -1.
     # It runs when the sweep's number plus its own index is a multiple of `period`, a power of 2.
     # key: names the move, so that its step outlasts a new schedule.
-    integers="kind first_locus end_locus start stop node branch period key",
-    # bars: mu_bar and sigma2_bar go along. loose: every branch keeps its rate.
+    integers="kind first_locus end_locus start stop node branch period repeats key",
+    # bars: mu_bar and sigma2_bar go along. loose: every branch keeps its rate. fixed: its step is not tuned.
     # together: all branches below the first change alike, so each is held by its descendants' data too.
-    flags="bars loose together",
+    flags="bars loose together fixed",
 )
 # A node that a move concerns, parents first; for RIDGE, a branch.
 # Nodes that share an age have one `leader`, for the Jacobian.

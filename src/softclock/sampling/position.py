@@ -11,6 +11,7 @@ from softclock.sampling.moves import summed_log_length
 from softclock.sampling.quadratic import close_branches, update_quadratic
 from softclock.sampling.rate_prior import (
     STRICT,
+    clock_sigma2,
     close_locus,
     close_over_loci,
     close_rates,
@@ -83,7 +84,7 @@ def _read_position(state: State, position: Floats) -> None:
     for index in range(n_loci):
         locus = state.loci[index]
         locus.log_sigma2 = position[loci_start + n_loci + index]
-        locus.sigma2 = 0.0 if strict else math.exp(locus.log_sigma2)
+        locus.sigma2 = 0.0 if strict else clock_sigma2(state, locus.log_sigma2)
         for parameter in range(locus.first_parameter, locus.end_branch):
             state.branches[parameter].log_length = position[cursor]
             cursor += 1

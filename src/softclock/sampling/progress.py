@@ -21,6 +21,7 @@ class Progress:
     seed: int
     chains: tuple[Chain, ...]
     centre: Floats  # a typical position, for which the moves are tuned
+    efforts: Floats  # how many times over each free age is moved
     expansion: Floats | None = None  # the position at which the exact likelihood's stand-in was made
     regression: AgeRegression | None = None
     keys: Ints | None = None  # of the moves that the next two were tuned for

@@ -9,6 +9,14 @@ from softclock.model.specification import Clock
 from softclock.sampling.state import MU, SIGMA2, Record, State, duration, touch_piece
 
 STRICT, INDEPENDENT, CORRELATED = map(int, Clock)
+LEAST_SIGMA2 = 1e-12  # of its prior mean
+
+
+@inline_kernel
+def clock_sigma2(state: State, log_sigma2: float) -> float:
+    """What the clock sees. Rates any closer would differ by less than their rounding, and trap the chain."""
+    prior = state.over_loci[SIGMA2]
+    return max(math.exp(log_sigma2), LEAST_SIGMA2 * prior.shape / prior.rate)
 
 
 @inline_kernel
@@ -16,12 +24,13 @@ def update_rates(state: State, locus: int, first_touched: int) -> float:
     """The change in the clock's density, from the pieces of this locus that were touched from `first_touched` on."""
     whole, nodes, pieces = state.whole[0], state.nodes, state.pieces
     base, variance, change = locus * nodes.size, state.loci[locus], 0.0
+    log_sigma2 = math.log(variance.sigma2) if whole.clock != STRICT else 0.0
     if whole.clock == INDEPENDENT:
         log_mu = pieces[base + whole.root].log_rate
         for position in range(first_touched, whole.n_pieces):
             piece = pieces[state.touched_pieces[position]]
             if piece.node != whole.root:
-                piece.term = independent_log_density(piece.log_rate - log_mu, variance.sigma2, variance.log_sigma2)
+                piece.term = independent_log_density(piece.log_rate - log_mu, variance.sigma2, log_sigma2)
                 change += piece.term - piece.old_term
     elif whole.clock == CORRELATED:
         for position in range(first_touched, whole.n_pieces):
@@ -39,7 +48,7 @@ def update_rates(state: State, locus: int, first_touched: int) -> float:
                     duration(nodes, left),
                     duration(nodes, right),
                     variance.sigma2,
-                    variance.log_sigma2,
+                    log_sigma2,
                 )
                 change += piece.term - piece.old_term
     return change
@@ -57,8 +66,8 @@ def scale_mu(state: State, locus: int, step: float) -> None:
 def scale_sigma2(state: State, locus: int, step: float) -> None:
     variance, prior = state.loci[locus], state.over_loci[SIGMA2]
     variance.log_sigma2 += step
-    variance.sigma2 = math.exp(variance.log_sigma2)
-    prior.total += variance.sigma2 - variance.old_sigma2
+    variance.sigma2 = clock_sigma2(state, variance.log_sigma2)
+    prior.total += math.exp(variance.log_sigma2) - math.exp(variance.old_log_sigma2)
     prior.total_log += step
 
 
@@ -79,7 +88,7 @@ def sum_over_loci(state: State) -> None:
         log_mu = state.pieces[locus * state.nodes.size + state.whole[0].root].log_rate
         mu.total += math.exp(log_mu)
         mu.total_log += log_mu
-        sigma2.total += state.loci[locus].sigma2
+        sigma2.total += math.exp(state.loci[locus].log_sigma2)
         sigma2.total_log += state.loci[locus].log_sigma2
     mu.old_total, mu.old_total_log = mu.total, mu.total_log
     sigma2.old_total, sigma2.old_total_log = sigma2.total, sigma2.total_log

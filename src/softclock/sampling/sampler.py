@@ -40,7 +40,7 @@ class Sampler:
 
     @classmethod
     def tuned(
-        cls, target: Target, quadratics: Quadratics, centre: Floats, regression: AgeRegression | None
+        cls, target: Target, quadratics: Quadratics, centre: Floats, regression: AgeRegression | None, efforts: Floats
     ) -> "Sampler":
         """`centre` is a typical position."""
         model, state = target.model, tuned_state(target, quadratics.loci, centre)
@@ -49,7 +49,7 @@ class Sampler:
         gives, points = 1 / (1 + variances * precisions), target.coordinates(centre)
 
         schedule = Schedule(target)
-        schedule.add_ages(target.all_ages(centre[target.fields.ages]), regression)
+        schedule.add_ages(target.all_ages(centre[target.fields.ages]), regression, efforts)
         if state.whole["construction"] == CONDITIONAL:
             schedule.add_squeezes(precisions.sum(axis=0))
         schedule.add_whole_tree(regression)

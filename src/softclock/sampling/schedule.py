@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from softclock.arrays import Floats, Ints
+from softclock.model.calibrations import Calibration
 from softclock.model.specification import Clock
 from softclock.sampling.directions import AgeRegression, directions, smooth_pace
 from softclock.sampling.moves import ENTRY, LENGTH, MOVE, RATE, RIDGE, SCALE, SLIDE, SPREAD, SQUEEZE, STRETCH, WARP
@@ -15,10 +16,12 @@ from softclock.sampling.target import Target
 # What each move is for, with its kind and first step. A role's place here is part of the keys in checkpoints.
 ROLES = {
     "age": (SLIDE, 0.5),
-    "age again": (SLIDE, 0.5),
     "followers": (STRETCH, 0.05),
     "clade": (STRETCH, 0.05),
     "slice": (WARP, 0.3),
+    "leap": (STRETCH, 0.5),
+    "clade leap": (STRETCH, 0.5),
+    "tree leap": (STRETCH, 0.5),
     "squeeze": (SQUEEZE, 0.2),
     "whole tree": (STRETCH, 0.05),
     "pace": (STRETCH, 0.05),
@@ -93,44 +96,69 @@ class Schedule:
         moves, (kind, step) = np.zeros(np.size(index), MOVE), ROLES[role]
         first, end = (0, self.n_loci) if locus is None else (locus, locus + 1)
         key = (list(ROLES).index(role) << 48) + (first << 24) + index
-        defaults = {"kind": kind, "step": step, "first_locus": first, "end_locus": end, "branch": -1, "period": 1}
-        for name, value in (defaults | fields | {"key": key}).items():
+        defaults = {"kind": kind, "step": step, "first_locus": first, "end_locus": end, "branch": -1}
+        for name, value in ({"period": 1, "repeats": 1} | defaults | fields | {"key": key}).items():
             moves[name] = value
         return moves
 
     def _add(self, role: str, index: int = 0, **fields: Any) -> None:
         self._moves.append(self._made(role, index, **fields))
 
-    def add_ages(self, ages: Floats, regression: AgeRegression | None) -> None:
-        """Calibrated nodes get more tries: bounds, and the conditional prior's jumps, keep their steps short."""
+    def add_ages(self, ages: Floats, regression: AgeRegression | None, efforts: Floats) -> None:
+        """`efforts` is how many times over each free age is to be moved."""
         target, tree = self.target, self.tree
         followers = dict(directions(regression)) if regression else {}
         depth = [0] * tree.n_nodes
         for node in tree.internal[1:]:
             depth[node] = depth[tree.parent[node]] + 1
+        tries = np.append(efforts.round(), 1)[target.group_of]  # by node
         for group, node in enumerate(target.leaders.tolist()):
-            alone, calibrated = self._for_ages({group: 1.0}), node in target.model.calibrations
-            self._add("age", group, **alone)
-            if len(followers.get(group, ())) > 1:
-                self._add("followers", group, **self._for_ages(followers[group]))
+            calibration = target.model.calibrations.get(node)
+            # Bounds, and the conditional prior's jumps, keep a calibrated node's steps short.
+            self._add("age", group, repeats=tries[node] + bool(calibration), **self._for_ages({group: 1.0}))
+            if len(weights := followers.get(group, {})) > 1:
+                self._add("followers", group, repeats=tries[node], **self._for_ages(weights))
             if self.clade_size[node] > 3:
                 # Slices of 4, 8, 16... nodes at every 1, 2, 4... levels cover even a ladder at every scale.
-                self._add_clade(group, ages, SLICE_NODES * (depth[node] & -depth[node]), calibrated)
-            if calibrated:
-                self._add("age again", group, **alone)
+                effort = tries[[node, *tree.children[node]]].max() * (2 if calibration else 1)
+                self._add_clade(group, ages, SLICE_NODES * (depth[node] & -depth[node]), effort)
+            if calibration and calibration.kind == "S2N":
+                self._add_leaps(group, calibration)
 
-    def _add_clade(self, group: int, ages: Floats, slice_nodes: int, calibrated: bool) -> None:
-        target, node = self.target, self.target.leaders[group]
-        inside = slice(node, node + self.clade_size[node] // 2)
-        braced = target.model.braces and any(len(target.groups[each]) > 1 for each in target.group_of[inside])
-        span = self._for_ages(dict.fromkeys(target.group_of[inside].tolist(), 1.0)) if braced else self._for_clade(node)
-        period = _period((span["stop"] - span["start"]) / (4 if calibrated else 1))
-        self._add("clade", group, period=period, together=True, **span)
+    def _clade(self, node: int) -> tuple[dict[str, int], bool]:
+        """Its entries, and whether it has braced nodes, whose partners elsewhere must go along."""
+        target, groups = self.target, self.target.group_of[node : node + self.clade_size[node] // 2]
+        if target.model.braces and any(len(target.groups[group]) > 1 for group in groups):
+            return self._for_ages(dict.fromkeys(groups.tolist(), 1.0)), True
+        return self._for_clade(node), False
+
+    def _add_clade(self, group: int, ages: Floats, slice_nodes: int, effort: float) -> None:
+        node = self.target.leaders[group]
+        span, braced = self._clade(node)
+        self._add("clade", group, period=_period((span["stop"] - span["start"]) / effort**2), together=True, **span)
         if node != self.tree.root and not braced:
-            heights = np.sort(ages[inside]) - target.floors[node]
+            floor = self.target.floors[node]
+            heights = np.sort(ages[node : node + self.clade_size[node] // 2]) - floor
             lowest = max(heights[-slice_nodes - 1], 0) if slice_nodes < len(heights) else 0
-            cut = lowest / (ages[self.tree.parent[node]] - target.floors[node])
-            self._add("slice", group, cut=cut, period=1 if calibrated else 2, together=True, **span)
+            how_often = {"repeats": effort // 2} if effort > 1 else {"period": 2}
+            cut = lowest / (ages[self.tree.parent[node]] - floor)
+            self._add("slice", group, cut=cut, together=True, **how_often, **span)
+
+    def _add_leaps(self, group: int, calibration: Calibration) -> None:
+        """From one part of a mixture to the other, which tuned steps would never reach."""
+        weight = calibration.parameters[0]
+        ages = calibration.quantile([weight / 2, (1 + weight) / 2, (1 - weight) / 2, 1 - weight / 2])
+        first_is_younger = calibration.parameters[1] <= calibration.parameters[4]
+        younger, older = ages[:2] if first_is_younger else ages[2:]
+        leap = {"step": max(np.log(older / max(younger, 1e-3 * older)), 1e-3), "fixed": True}
+        self._add("leap", group, **leap, **self._for_ages({group: 1.0}))
+        self._add("clade leap", group, together=True, **leap, **self._clade(self.target.leaders[group])[0])
+        self._add("tree leap", group, **leap, **self._whole_tree)
+
+    @property
+    def _whole_tree(self) -> dict[str, Any]:
+        """Time scaled one way and the rates the other, so that no branch length changes."""
+        return {"mu_weight": -1, "sigma2_weight": -self.correlated, "bars": True, **self.every_node}
 
     def add_squeezes(self, changes: Floats) -> None:
         """Each costs a pass over the tree, and pays only as far as few `changes` on the branches leave ages free."""
@@ -141,7 +169,7 @@ class Schedule:
 
     def add_whole_tree(self, regression: AgeRegression | None) -> None:
         model, whole = self.target.model, self.every_node
-        self._add("whole tree", mu_weight=-1, sigma2_weight=-self.correlated, bars=True, **whole)
+        self._add("whole tree", **self._whole_tree)
         if regression:
             calibrated = set(self.target.group_of[list(model.calibrations)].tolist())
             pace = smooth_pace(regression, calibrated) if model.tip_ages is None else regression.pace

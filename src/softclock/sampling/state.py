@@ -28,12 +28,12 @@ NODE = record(
     # floor: the oldest tip below. neighbour: where the kernel starts, with dated tips.
     # span: the prior variance of the branch's log rate per unit of sigma2, as tuned.
     reals="floor neighbour span",
-    # calibration: a row of State.calibrations, or -1. slot: the knot that the age lies above.
+    # calibration: a row of State.calibrations, or -1. slot: a knot's place; else a guess at the knot below.
     integers="parent left right calibration slot",
     flags="is_knot touched",
 )
 # The conditional prior's cuts of the time axis, in order: the present, each calibrated age, and the root.
-KNOT = record(reals="age log_kernel width log_mass", integers="node count")
+KNOT = record(reals="age log_kernel width log_mass", integers="node count n_below")
 # A branch of the species tree at one locus. The root's piece holds log mu.
 PIECE = record(
     changing="log_rate term",
@@ -74,6 +74,7 @@ class State(NamedTuple):
     branches: Records
     loci: Records
     over_loci: Records
+    counted_ages: Floats  # for each node, the age under which it is counted between knots; infinite for a knot
     pull: Floats  # for each branch: slope + curvature . z
     shift: Floats  # for each branch: the proposed change in z
     touched_nodes: Ints

@@ -46,7 +46,9 @@ def surrogate(substitution: Substitution | None, site: tuple[Locus, Floats | Non
     short = is_branch & (point < LONG_BRANCH) & sequences
     log_weight = short * (-hessian.diagonal() * point**2).clip(0, MOST_LOG_WEIGHT)
     fit = BranchFit(point, gradient, hessian)
-    quadratic = Quadratic.expansion(fit, np.where(short, SQRT, LOG), PARAMETER_OFFSET * ~is_branch, log_weight)
+    quadratic = Quadratic.expansion(
+        fit, np.where(short, SQRT, LOG), np.where(is_branch, 0, PARAMETER_OFFSET), log_weight
+    )
     couplings = in_logs[:n_branches, n_branches:].sum(axis=0) / (1 - in_logs[:n_branches, :n_branches].sum())
     return Surrogate(quadratic, couplings)
 

@@ -145,6 +145,7 @@ class Target:
             branches,
             loci,
             over_loci,
+            np.zeros(len(nodes)),
             np.zeros(len(branches)),
             np.zeros(len(branches)),
             np.zeros(len(nodes), dtype=np.int64),

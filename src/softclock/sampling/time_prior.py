@@ -2,7 +2,8 @@
 
 import math
 
-from softclock.jit import bare_kernel, inline_kernel
+from softclock.arrays import Floats
+from softclock.jit import bare_kernel, inline_kernel, vector_kernel
 from softclock.model.birth_death import log_kernel, log_kernel_mass
 from softclock.model.calibrations import calibration_log_density
 from softclock.model.clocks import sister_determinant
@@ -84,61 +85,67 @@ def _multiplicative_normaliser(whole: Record, nodes: Records) -> float:
 @inline_kernel
 def update_slots(state: State) -> None:
     """Count the uncalibrated ages between knots. Called again after a rejection, it puts the counts back."""
-    whole, nodes, knots = state.whole[0], state.nodes, state.knots
-    for position in range(whole.n_nodes):
-        node = nodes[state.touched_nodes[position]]
-        if node.is_knot and node.age != knots[node.slot].age:
-            _recount(state)
-            return
+    whole, knots, knot_moved = state.whole[0], state.knots, False
     for position in range(whole.n_nodes):
         index = state.touched_nodes[position]
-        node = nodes[index]
-        if index > whole.root and not node.is_knot:
-            slot = _find_slot(knots, whole.n_knots, node)
-            if slot != node.slot:
-                left, entered = knots[node.slot], knots[slot]
-                entered.count += 1
-                whole.normaliser += math.log(entered.count / left.count) + left.log_mass - entered.log_mass
-                left.count -= 1
-                node.slot = slot
+        node = state.nodes[index]
+        if node.is_knot:
+            knot_moved |= node.age != knots[node.slot].age
+        elif index > whole.root and node.age != state.counted_ages[index]:
+            was = _find_slot(knots, whole.n_knots, node.slot, state.counted_ages[index])
+            node.slot, state.counted_ages[index] = _find_slot(knots, whole.n_knots, was, node.age), node.age
+            if node.slot != was:
+                whole.normaliser += _add_to_slot(state, knots[was], -1) + _add_to_slot(state, knots[node.slot], 1)
+    if knot_moved:
+        _move_knots(state)
 
 
 @inline_kernel
-def _find_slot(knots: Records, n_knots: int, node: Record) -> int:
-    slot = node.slot
-    while slot > 0 and node.age < knots[slot].age:
+def _find_slot(knots: Records, n_knots: int, slot: int, age: float) -> int:
+    while slot > 0 and age < knots[slot].age:
         slot -= 1
-    while slot < n_knots - 2 and node.age >= knots[slot + 1].age:
+    while slot < n_knots - 2 and age >= knots[slot + 1].age:
         slot += 1
     return slot
 
 
 @inline_kernel
-def _recount(state: State) -> None:
-    whole, nodes, knots = state.whole[0], state.nodes, state.knots
-    for position in range(2, whole.n_knots):  # an insertion sort, as the order seldom changes
-        moving, place = knots[position].node, position
-        while place > 1 and nodes[knots[place - 1].node].age > nodes[moving].age:
-            knots[place].node = knots[place - 1].node
-            place -= 1
-        knots[place].node = moving
+def _add_to_slot(state: State, knot: Record, number: int) -> float:
+    knot.count += number
+    return state.log_factorial[knot.count] - state.log_factorial[knot.count - number] - number * knot.log_mass
 
+
+@inline_kernel
+def _move_knots(state: State) -> None:
+    whole, nodes, knots = state.whole[0], state.nodes, state.knots
+    younger = 0
+    for position in range(1, whole.n_knots):  # an insertion sort, as the order seldom changes
+        moving, place = knots[position].node, position
+        age, younger = nodes[moving].age, younger + knots[position - 1].count
+        n_below = younger if age == knots[position].age else _count_below(state.counted_ages[whole.root :], age)
+        while place > 1 and nodes[knots[place - 1].node].age > age:
+            knots[place].node, knots[place].n_below = knots[place - 1].node, knots[place - 1].n_below
+            place -= 1
+        knots[place].node, knots[place].n_below = moving, n_below
+
+    whole.normaliser = 0.0
     for slot in range(whole.n_knots - 1):
         below, above = knots[slot], knots[slot + 1]
         node = nodes[above.node]
-        node.slot, below.count = slot + 1, 0
+        node.slot, below.count = slot + 1, above.n_below - below.n_below
         if node.age != above.age or node.age - below.age != below.width:
             above.age, above.log_kernel, below.width = node.age, node.log_kernel, node.age - below.age
             below.log_mass = log_kernel_mass(whole.growth, below.width, below.log_kernel, above.log_kernel)
+        if below.count:
+            whole.normaliser += state.log_factorial[below.count] - below.count * below.log_mass
 
-    for index in range(whole.root + 1, nodes.size):
-        if not nodes[index].is_knot:
-            nodes[index].slot = _find_slot(knots, whole.n_knots, nodes[index])
-            knots[nodes[index].slot].count += 1
-    whole.normaliser = 0.0
-    for slot in range(whole.n_knots - 1):
-        if knots[slot].count:
-            whole.normaliser += state.log_factorial[knots[slot].count] - knots[slot].count * knots[slot].log_mass
+
+@vector_kernel
+def _count_below(ages: Floats, limit: float) -> int:
+    count = 0
+    for index in range(ages.size):
+        count += ages[index] < limit
+    return count
 
 
 @bare_kernel
@@ -150,6 +157,7 @@ def score_ages(state: State) -> float:
         node = touch_node(state, index)
         node.old_age, node.old_term, node.slot = math.nan, 0.0, 0
         node.is_knot = index == whole.root or (whole.construction == CONDITIONAL and node.calibration >= 0)
+        state.counted_ages[index] = math.inf if node.is_knot else node.age
         if node.is_knot:
             knots[whole.n_knots].node, knots[whole.n_knots].age = index, math.nan
             whole.n_knots += 1

@@ -16,6 +16,9 @@ from softclock.sampling.surrogate import surrogate
 from softclock.sampling.target import Target
 
 
+MOST_EFFORT = 12
+
+
 class Quadratics(NamedTuple):
     loci: list[Quadratic]
     couplings: Floats
@@ -67,6 +70,16 @@ def window_centre(target: Target, columns: dict[str, int], values: Floats, log_l
     centre[fields.log_rates] = log_lengths - np.tile(target.log_durations(centre), len(target.model.loci))
     centre[fields.log_rates][tree.root :: tree.n_nodes] = centre[fields.log_mu]
     return centre
+
+
+def revise_efforts(target: Target, efforts: Floats, shares: Floats) -> Floats:
+    """The slowest age decides when a run ends, so ages far slower than the median get more tries.
+
+    `shares` is how much of each column's variance lies between batches. Efforts go halfway, as it is noisy.
+    """
+    shares = shares[target.leaders - target.model.tree.root].clip(1e-3, 0.9)
+    slowness = efforts * shares / (1 - shares)
+    return np.sqrt(efforts * slowness / (1.3 * np.median(slowness))).clip(1, MOST_EFFORT)
 
 
 def fit_regression(target: Target, values: Floats) -> AgeRegression:

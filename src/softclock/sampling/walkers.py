@@ -25,7 +25,7 @@ from softclock.likelihood.exact import log_likelihood
 from softclock.model.special import log_normal_cdf
 from softclock.model.specification import Likelihood
 from softclock.sampling.position import LOG_LIKELIHOOD, LOG_MU_BAR, LOG_SIGMA2_BAR, go_to
-from softclock.sampling.rate_prior import CORRELATED, STRICT
+from softclock.sampling.rate_prior import CORRELATED, STRICT, clock_sigma2
 from softclock.sampling.start import start
 from softclock.sampling.state import State
 from softclock.sampling.target import Target
@@ -221,7 +221,7 @@ def _step_rates(
     """Log rates as the clock would scatter them, with their prior means and variances."""
     nodes, root, log_jacobian = state.nodes, state.whole[0].root, 0.0
     log_rates = position[chart.log_rates + locus * nodes.size :]
-    sigma2 = math.exp(position[chart.log_sigma2 + locus])
+    sigma2 = clock_sigma2(state, position[chart.log_sigma2 + locus])
     log_rates[root] = means[root] = position[chart.log_mu + locus]
     variances[root] = 0.0
     for index in range(chart.preorder.size):
