@@ -18,6 +18,7 @@ from softclock.sampling.chains import Chains
 BEYOND_REPAIR, LONGEST_FOR_ARCSIN = 0.5, 10
 N_SCORED = 400
 LARGE_SHIFT, LARGEST_CHANCE_Z = 0.5, 6.0  # posterior standard deviations; allows for many columns and autocorrelation
+LARGE_BRANCH_SHIFT = 1.0
 RECOMPUTE = "recompute it with `softclock hessian`"
 
 
@@ -70,11 +71,15 @@ def score_exactly(chains: Chains, executor: Executor) -> tuple[bool, str]:
         for at in np.argsort(-abs(shifts))
         if abs(shifts[at]) > limit
     ]
-    if not moved:
+    branch_shift = errors.std() / np.sqrt(sum(locus.tree.n_branches for locus in model.loci))
+    if moved:
+        effect = f"put {listing(moved)}, by {limit:.1f} posterior standard deviations or more"
+    elif branch_shift > LARGE_BRANCH_SHIFT:
+        effect = f"move a typical branch length by {branch_shift:.1f} posterior standard deviations"
+    else:
         return False, f"{scored}: it would move no mean by more than about {limit:.1f} posterior standard deviations."
     return True, (
-        f"The approximate likelihood has moved the answer. {scored}, which would put {listing(moved)}, by "
-        f"{limit:.1f} posterior standard deviations or more. "
+        f"The approximate likelihood has moved the answer. {scored}, which would {effect}. "
         "in.BV may come from another model, and ignores kappa_gamma and alpha_gamma. Run with usedata = 1."
     )
 

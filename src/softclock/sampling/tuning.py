@@ -15,7 +15,6 @@ from softclock.sampling.state import State
 from softclock.sampling.surrogate import surrogate
 from softclock.sampling.target import Target
 
-
 MOST_EFFORT = 12
 
 
