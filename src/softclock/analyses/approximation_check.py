@@ -14,9 +14,10 @@ from softclock.model.specification import Likelihood, Model, Substitution, Trans
 from softclock.model.substitution import describe, parameter_priors
 from softclock.parallel import Executor
 from softclock.sampling.chains import Chains
+from softclock.sampling.cost import likelihood_seconds
 
 BEYOND_REPAIR, LONGEST_FOR_ARCSIN = 0.5, 10
-N_SCORED = 400
+N_SCORED, SCORING_SECONDS = (400, 6000), 1.0
 LARGE_SHIFT, LARGEST_CHANCE_Z = 0.5, 6.0  # posterior standard deviations; allows for many columns and autocorrelation
 LARGE_BRANCH_SHIFT = 1.0
 RECOMPUTE = "recompute it with `softclock hessian`"
@@ -58,14 +59,16 @@ def score_exactly(chains: Chains, executor: Executor) -> tuple[bool, str]:
     """
     model, progress = chains.target.model, chains.progress
     assert model.substitution
-    draws = chains.further_draws(-(-N_SCORED // len(progress.chains)), max(round(progress.autocorrelation_time / 4), 1))
+    thinning = max(round(progress.autocorrelation_time / 4), 1)
+    affordable = SCORING_SECONDS / (likelihood_seconds(model) + thinning * chains.sampler.sweep_seconds)
+    draws = chains.further_draws(int(np.clip(affordable, *N_SCORED)) // len(progress.chains) + 1, thinning)
     sites = zip(model.loci, _branch_lengths(chains, draws), strict=True)
     errors = model.power * (sum(executor.map(_exact, sites, model.substitution)) - draws["lnL"].ravel())
     names = [name for name in chains.tuned_columns if name != "lnL"]
     values = draws.values.reshape(len(errors), -1)[:, [draws.columns.index(name) for name in names]]
     shifts = (errors - errors.mean()) @ (values - values.mean(axis=0)) / len(errors) / values.std(axis=0)
     limit = max(LARGE_SHIFT, LARGEST_CHANCE_Z * errors.std() / np.sqrt(len(errors)))
-    scored = f"{len(errors)} draws were scored with the exact likelihood ({describe(model.substitution)})"
+    scored = f"{len(errors):,} draws were scored with the exact likelihood ({describe(model.substitution)})"
     moved = [
         f"{names[at]} {'higher' if shifts[at] > 0 else 'lower'}"
         for at in np.argsort(-abs(shifts))
@@ -77,7 +80,7 @@ def score_exactly(chains: Chains, executor: Executor) -> tuple[bool, str]:
     elif branch_shift > LARGE_BRANCH_SHIFT:
         effect = f"move a typical branch length by {branch_shift:.1f} posterior standard deviations"
     else:
-        return False, f"{scored}: it would move no mean by more than about {limit:.1f} posterior standard deviations."
+        return False, f"{scored}, and show no mean moved by over {limit:.1f} posterior standard deviations."
     return True, (
         f"The approximate likelihood has moved the answer. {scored}, which would {effect}. "
         "in.BV may come from another model, and ignores kappa_gamma and alpha_gamma. Run with usedata = 1."
