@@ -16,6 +16,12 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def stop_if_asked() -> None:
+    """Ctrl-C reaches only the main thread, so a long task calls this now and then."""
+    if hasattr(_worker, "closing") and _worker.closing.is_set():
+        raise KeyboardInterrupt
+
+
 class Executor:
     """Local threads, or a Dask cluster where a scheduler's address is given.
 
@@ -31,8 +37,7 @@ class Executor:
 
     def map(self, task: Callable[..., Output], items: Iterable[Any], *common: Any) -> Iterator[Output]:
         """`task(*common, item)` for each item, in order. `common` travels to a cluster once."""
-        if hasattr(_worker, "closing") and _worker.closing.is_set():
-            raise KeyboardInterrupt  # a long task with an executor of its own must not hold up Ctrl-C
+        stop_if_asked()
         if self._client:
             handles = [self._share(value) for value in common]
             futures = [self._client.submit(task, *handles, item, pure=False) for item in items]

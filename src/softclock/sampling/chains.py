@@ -123,7 +123,7 @@ class Chains:
             old,
             chains=tuple(outcome.chain for outcome in outcomes),
             iterations=old.iterations + plan.length,
-            draws=(*old.draws, np.stack([outcome.draws for outcome in outcomes])),
+            draws=(*old.draws, np.stack([outcome.draws for outcome in outcomes])) if plan.n_draws else old.draws,
         )
         if old.stage == Stage.SAMPLING:
             times_wrong = np.sum([outcome.times_wrong for outcome in outcomes], axis=0, dtype=float)
