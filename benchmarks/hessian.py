@@ -8,25 +8,17 @@ With --loci it fits only those, and its time is scaled up by species times patte
 
 import argparse
 import re
-import resource
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from measure import SOFTCLOCK, measure
 
 import softclock
 from softclock.io.bv import bv_lines
 from softclock.io.phylip_writer import write_sequences
 from softclock.model.substitution import NUCLEOTIDE_MODELS, PROTEIN_MODELS
-
-
-def cpu_seconds(command, folder=None):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def paml(locus, substitution, folder):
@@ -46,7 +38,7 @@ def paml(locus, substitution, folder):
         np.savetxt(folder / "matrix", numbers)
         keys["aaRatefile"] = "matrix"
     (folder / "ctl").write_text("".join(f"{key} = {value}\n" for key, value in keys.items()))
-    seconds = cpu_seconds(["codeml" if protein else "baseml", "ctl"], folder)
+    seconds = measure(["codeml" if protein else "baseml", "ctl"], folder).cpu
     return seconds, float(re.search(r"lnL\(.*\): *(\S+)", (folder / "out").read_text())[1])
 
 
@@ -62,9 +54,9 @@ def main():
         control = arguments.control or softclock.simulate(tips=100, sites=2000, seed=1, out=folder / "truth").control
         result = softclock.hessian(control, **dict(setting.split("=") for setting in arguments.settings))  # compiles
         options = [f"--set={setting}" for setting in arguments.settings]
-        ours = cpu_seconds(
-            ["softclock", "hessian", control, *options, "--threads=1", "--quiet", "--out", folder / "ours"]
-        )
+        ours = measure(
+            [*SOFTCLOCK, "hessian", control, *options, "--threads=1", "--quiet", "--out", folder / "ours"]
+        ).cpu
         loci = result.model.loci
         chosen, theirs = [number - 1 for number in arguments.loci or range(1, len(loci) + 1)], 0.0
         for index in chosen:

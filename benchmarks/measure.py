@@ -37,6 +37,13 @@ def measure(command, folder=None, check=True):
     )
 
 
+def cpu_seconds(function):
+    """Of a call in this process."""
+    started = time.process_time()
+    function()
+    return time.process_time() - started
+
+
 def date(control, out, *options, ess=1000):
     """The cost of a whole run, and the effective size of its worst age."""
     options = "--ess", ess, "--out", out, "--set", "mcmcfile=mcmc.txt", "--no-report", "--quiet", *options

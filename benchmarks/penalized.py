@@ -5,15 +5,13 @@ usage: python benchmarks/penalized.py [WORD...]   (only the cases whose names ho
 Trees are simulated. Real ones are added from ../shared/pl_cases if it is there.
 """
 
-import os
 import shutil
-import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from measure import SOFTCLOCK, measure, print_row
 
 from softclock.io.newick import format_newick
 
@@ -52,17 +50,8 @@ def real(folder, name):
         shutil.copyfile(file, folder / file.name)
 
 
-def measure(command, folder):
-    """CPU seconds, wall seconds, peak megabytes and the exit status."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024, process.returncode
-
-
 def main(words):
-    ours = [sys.executable, "-m", "softclock", "pl", "treepl.cfg", "--out", "out", "--no-report"]
+    ours = [*SOFTCLOCK, "pl", "treepl.cfg", "--out", "out", "--no-report", "--quiet"]
     peers = {
         "treePL": ["treePL", "treepl.cfg"],
         "r8s": ["r8s", "-b", "-f", "r8s_pl.nex"],
@@ -83,17 +72,19 @@ def main(words):
     with TemporaryDirectory() as scratch:
         simulated(Path(scratch), 10)
         measure(ours, scratch)  # compiles
+    print_row("Case", "CPU, s", "Wall, s", "Peak GB", "Peers' CPU over ours")
+    print_row(*["---"] * 5)
     for name, (prepare, *arguments), options, rivals in cases:
         if words and not any(word in name for word in words):
             continue
         with TemporaryDirectory() as scratch:
             prepare(Path(scratch), *arguments)
-            cpu, wall, megabytes, status = measure([*ours, *options], scratch)
-            line = f"{name}: {cpu:.1f} s CPU, {wall:.1f} s wall, {megabytes:.0f} MB" + " FAILED" * bool(status)
+            cost, ratios = measure([*ours, *options], scratch, check=False), []
             for peer in (peer for peer in rivals if shutil.which(peers[peer][0])):
-                theirs, wall, *_ = measure(["timeout", str(PEER_SECONDS), *peers[peer]], scratch)
-                line += f"; {peer} {theirs / cpu:.1f} times that" + " (stopped)" * (wall >= PEER_SECONDS)
-        print(line, flush=True)
+                theirs = measure(["timeout", PEER_SECONDS, *peers[peer]], scratch, check=False)
+                ratios.append(f"{peer} {theirs.cpu / cost.cpu:.1f}" + " (stopped)" * (theirs.wall >= PEER_SECONDS))
+        figures = f"{cost.cpu:.1f}", f"{cost.wall:.1f}", f"{cost.gigabytes:.2f}"
+        print_row(name + " (FAILED)" * bool(cost.status), *figures, "; ".join(ratios))
 
 
 if __name__ == "__main__":

@@ -6,11 +6,11 @@ usage: python benchmarks/reading.py [TIPS_OF_THE_HESSIAN]
 import io
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from Bio import AlignIO, Phylo
+from measure import cpu_seconds, print_row
 
 from softclock.io.bv import bv_lines
 from softclock.io.load import load
@@ -32,12 +32,8 @@ def balanced(n_tips):
 
 
 def race(job, ours, peer_name, peer):
-    seconds = []
-    for read in (ours, peer):
-        start = time.process_time()
-        read()
-        seconds.append(time.process_time() - start)
-    print(f"{job:<48}{seconds[0]:6.2f} s   {peer_name:<28}{seconds[1]:6.2f} s   ratio {seconds[1] / seconds[0]:.1f}")
+    ours, theirs = cpu_seconds(ours), cpu_seconds(peer)
+    print_row(job, f"{ours:.2f}", peer_name, f"{theirs:.2f}", f"{theirs / ours:.1f}")
 
 
 def control(folder, n_tips, lines):
@@ -76,6 +72,8 @@ def hessian(folder, n_tips):
 
 
 if __name__ == "__main__":
+    print_row("Input", "softclock, s", "Peer", "Peer, s", "Ratio")
+    print_row(*["---"] * 5)
     newick = balanced(100_000)
     race(
         "Newick of 100,000 tips",

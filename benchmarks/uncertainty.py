@@ -3,26 +3,20 @@
 usage: uncertainty.py [CTL...]   (default: the primates of ctl/, under each clock)
 """
 
-import resource
 import runpy
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from measure import SOFTCLOCK, measure
 
 from softclock.analyses.example import bundled
 
 
 def seconds(*words: object) -> float:
-    def used() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
     with tempfile.TemporaryDirectory() as out:
-        before = used()
-        subprocess.run([sys.executable, "-m", "softclock", *map(str, words), "--quiet", "--out", out], check=True)
-        return used() - before
+        return measure([*SOFTCLOCK, *words, "--quiet", "--out", out]).cpu
 
 
 def beside_a_run(control: Path, *options: str) -> None:
