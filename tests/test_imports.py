@@ -1,0 +1,54 @@
+"""Imports run one way, those inside functions too."""
+
+import ast
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+SOURCE = Path(__file__).parents[1] / "src"
+# A part may import from itself and from earlier lines.
+LAYERS = [
+    "__init__ arrays errors jit",
+    "model parallel draws diagnostics io.table",
+    "likelihood penalized analysis verdict",
+    "sampling units",
+    "result",
+    "io",
+    "reporting",
+    "outputs",
+    "analyses",
+    "cli",
+    "__main__",
+]
+LAYER_OF = {part: number for number, layer in enumerate(LAYERS) for part in layer.split()}
+MODULES = {".".join(path.relative_to(SOURCE).with_suffix("").parts): path for path in SOURCE.rglob("*.py")}
+
+
+def imported_by(module):
+    names = set()
+    for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import, which the kernels' cache cannot follow"
+            names |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+    return names & set(MODULES)
+
+
+def part_of(module):
+    name = module.removeprefix("softclock.")
+    return name if name in LAYER_OF else name.partition(".")[0]
+
+
+def test_parts_import_only_from_earlier_layers():
+    upward = [
+        f"{module} imports {other}"
+        for module in MODULES
+        for other in imported_by(module)
+        if part_of(other) != part_of(module) and LAYER_OF[part_of(other)] >= LAYER_OF[part_of(module)]
+    ]
+    assert upward == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    order = TopologicalSorter({module: imported_by(module) for module in MODULES}).static_order()
+    assert set(order) == set(MODULES)  # a CycleError names the circle
