@@ -58,6 +58,8 @@ def test_a_control_file_is_dated_from_its_alignment():
     Path("species.tre").write_text("(((a,b),c)'B(45,55)',d);")
     control = "seqfile = genes.phy\ntreefile = species.tre\nusedata = 1\nmodel = 0\nRootAge = <300\n"
     assert date_text(control).ages["age"] == pytest.approx([100, 50, 20], rel=0.02)
+    Path("genes.ctl").write_text(control)
+    assert {file.parent for file in pl("genes.ctl", write=True, report=False).files} == {Path("genes.results", "pl")}
     with pytest.raises(InputError, match="Did you mean smoothing"):
         date_text(control, smothing=1)
     with pytest.raises(InputError, match="uses no data"):

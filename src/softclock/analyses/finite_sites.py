@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import numpy as np
 from softclock.analyses.limits import control_file, n_sites, require_data, require_limit
 from softclock.analyses.replicates import REPLICATE_ESS, run_replicates
 from softclock.analyses.uncertainty import run_and_limit
+from softclock.analyses.writing import destination_if_asked
 from softclock.analysis import Analysis
 from softclock.errors import InputError
 from softclock.io.command_record import format_command_record
@@ -53,12 +53,11 @@ def finite_sites(
     _require_alignment(analysis)
     lengths = _default_lengths(analysis.model) if lengths is None else sorted(set(lengths))
     _check_design(analysis, lengths, replicates, target)
-    for notice in analysis.notices:
-        log.info("%s", notice)
-    with ExitStack() as stack:
-        executor = stack.enter_context(Executor(threads, scheduler))
-        writing = write or out is not None
-        destination = stack.enter_context(Destination(analysis.name, out, analysis.inputs)) if writing else None
+    analysis.announce()
+    with (
+        Executor(threads, scheduler) as executor,
+        destination_if_asked(analysis.name, write, out, analysis.inputs) as destination,
+    ):
         ess = analysis.chain.ess if analysis.chain.ess and "ess" in analysis.settings else REPLICATE_ESS
         result = widths_by_length(analysis, lengths, replicates, target, executor, ess)
         if destination:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import astuple, replace
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from softclock.analyses.limits import (
     strict_limit,
 )
 from softclock.analyses.scale_limit import Distances
+from softclock.analyses.writing import destination_if_asked
 from softclock.analysis import Analysis
 from softclock.errors import InputError
 from softclock.io.command_record import format_command_record
@@ -56,15 +56,12 @@ def infinite_sites(
     FixedDsClock1.txt or FixedDsClock23.txt, or from the file that it names, as does a control file without data.
     """
     analysis, distance_file = _load(Path(path), overrides, fixed_distances)
-    for notice in analysis.notices:
-        log.info("%s", notice)
-    with ExitStack() as stack:
-        executor = stack.enter_context(Executor(threads, scheduler))
-        destination = None
-        if write or out is not None:
-            # A folder of its own, so that the limit's ages.tsv never passes for a run's.
-            folder = Path(f"{analysis.name}.results", "infinite-sites") if out is None else out
-            destination = stack.enter_context(Destination(analysis.name, folder, analysis.inputs))
+    analysis.announce()
+    with (
+        Executor(threads, scheduler) as executor,
+        destination_if_asked(analysis.name, write, out, analysis.inputs, "infinite-sites") as destination,
+    ):
+        if destination:
             files = claim_outputs(destination, analysis)
         if distance_file:
             limit = _from_file(analysis, distance_file, executor, observe)

@@ -1,7 +1,6 @@
 """Recompute the tables and figures of dos Reis & Yang (2013) from the control files in ctl/."""
 
 import logging
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,10 +13,10 @@ from softclock.analyses.finite_sites import MOST_RUNS, widths_by_length
 from softclock.analyses.limits import strict_limit
 from softclock.analyses.replicates import run_replicates
 from softclock.analyses.scale_limit import Distances
+from softclock.analyses.writing import destination_if_asked
 from softclock.analysis import Analysis
 from softclock.arrays import Floats
 from softclock.errors import InputError
-from softclock.io.destination import Destination
 from softclock.io.fixed_distances import read_fixed_heights
 from softclock.io.load import load_beside
 from softclock.io.table import format_tsv
@@ -59,9 +58,7 @@ def paper(
     """
     if not FEWEST_REPLICATES <= replicates <= MOST_RUNS // 10:
         raise InputError(f"--replicates: give a number from {FEWEST_REPLICATES} to {MOST_RUNS // 10:,}")
-    with ExitStack() as stack:
-        executor = stack.enter_context(Executor(threads, scheduler))
-        destination = stack.enter_context(Destination("paper", out)) if write or out is not None else None
+    with Executor(threads, scheduler) as executor, destination_if_asked("paper", write, out) as destination:
         result = Paper({number: _experiment(number, replicates, seed, executor) for number in TRUTHS})
         if not destination:
             return result

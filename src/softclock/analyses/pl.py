@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from softclock.analyses.writing import destination_if_asked
 from softclock.io import treepl
 from softclock.io.destination import Destination
 from softclock.io.limits import require_memory
@@ -39,10 +40,11 @@ def pl(
         log.info(notice)
     for warning in source.warnings:
         log.warning("warning: %s", warning)
+    subfolder = "pl" if source.from_control else ""
     with ExitStack() as stack:
         executor = stack.enter_context(Executor(source.threads, scheduler))
         _require_memory(source, executor.threads)
-        destination = stack.enter_context(Destination(source.name, out, source.inputs)) if write or out else None
+        destination = stack.enter_context(destination_if_asked(source.name, write, out, source.inputs, subfolder))
         claimed = _claim(source, destination) if destination else {}
         result = PenalizedResult(source, [date(job, executor) for job in source.jobs])
         result.seconds = time.perf_counter() - start

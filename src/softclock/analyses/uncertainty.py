@@ -1,7 +1,6 @@
 """How much of each date's uncertainty is due to the fossils, and how much to the sequences."""
 
 import logging
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import numpy as np
 from softclock.analyses.limits import is_a_point, limit_of, require_data, require_limit
 from softclock.analyses.run import posterior, prepared
 from softclock.analyses.scale_limit import ROUGH, Distances, dated_tips, root_age
+from softclock.analyses.writing import destination_if_asked
 from softclock.analysis import Analysis
 from softclock.arrays import Floats
 from softclock.io.command_record import format_command_record
@@ -43,12 +43,11 @@ def uncertainty(
     analysis = load(path, **overrides)
     require_data(analysis)
     require_limit(analysis)
-    for notice in analysis.notices:
-        log.info("%s", notice)
-    with ExitStack() as stack:
-        executor = stack.enter_context(Executor(threads, scheduler))
-        writing = write or out is not None
-        destination = stack.enter_context(Destination(analysis.name, out, analysis.inputs)) if writing else None
+    analysis.announce()
+    with (
+        Executor(threads, scheduler) as executor,
+        destination_if_asked(analysis.name, write, out, analysis.inputs) as destination,
+    ):
         finite, limit = run_and_limit(analysis, executor, observe)
         result = Uncertainty(finite, limit, _scale_widths(finite), _limit_range(finite))
         if destination:

@@ -44,6 +44,7 @@ class Input:
     notices: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     threads: int | None = None
+    from_control: bool = False  # an MCMCtree control file, which `run` takes too
     outfile: str | None = None  # this and the next two: treePL's
     cvoutfile: str | None = None
     prime: bool = False
@@ -239,6 +240,7 @@ class _Reader:
         passed_on = {key: value for key, value in self.overrides.items() if key not in ours}
         analysis, problem, anchor = problem_of_control(self.control, passed_on, self.input.threads)
         self.input.time_scale, self.input.inputs = analysis.time_scale, dict(analysis.inputs)
+        self.input.from_control = True
         tree = problem.tree
         clades = [
             Clade("", tree.tips_of(node), str(self.path), float(problem.lower[node]), float(problem.upper[node]))

@@ -1,0 +1,18 @@
+"""Whether and where a public function writes."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from softclock.io.destination import Destination
+
+
+def destination_if_asked(
+    name: str, write: bool, out: str | Path | None, inputs: Iterable[Path] = (), subfolder: str = ""
+) -> AbstractContextManager[Destination | None]:
+    """A `subfolder` of the usual folder keeps files such as ages.tsv from displacing a run's, or passing for them."""
+    if not write and out is None:
+        return nullcontext()
+    if subfolder and out is None:
+        out = Destination(name).folder / subfolder
+    return Destination(name, out, inputs)
