@@ -26,7 +26,7 @@ class Cost(NamedTuple):
 
 def measure(command, folder=None, check=True):
     started = time.perf_counter()
-    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": None if check else subprocess.DEVNULL}
     process = subprocess.Popen([str(word) for word in command], cwd=folder, **quiet)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)

@@ -46,6 +46,8 @@ def benchmark(name, folder, peer_seconds, threads):
     options, usedata = CASES[name]
     measure([*SOFTCLOCK, "simulate", *options.split(), "--seed", 2027, "--out", folder / "data", "--quiet"])
     control = folder / "data/simulated.ctl"
+    if int(options.split()[1]) <= 20:  # these come first, and compile what the larger ones use
+        date(control, folder / "warm", "--set", f"usedata={usedata}", ess=10)
     cost, ess = date(control, folder / "out", "--set", f"usedata={usedata}", "--threads", threads, ess=ESS)
     cells = [name, f"`{options}`", f"{cost.cpu:.1f}", f"{cost.gigabytes:.2f}", f"{ess / cost.cpu:.3g}"]
     if not peer_seconds or int(options.split()[1]) > PEER_TIPS or "LG" in options:

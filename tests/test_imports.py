@@ -8,7 +8,7 @@ SOURCE = Path(__file__).parents[1] / "src"
 # A part may import from itself and from earlier lines.
 LAYERS = [
     "__init__ arrays errors jit",
-    "model parallel draws diagnostics io.table",
+    "model parallel draws diagnostics table",
     "likelihood penalized analysis verdict",
     "sampling units",
     "result",
@@ -35,8 +35,7 @@ def imported_by(module):
 
 
 def part_of(module):
-    name = module.removeprefix("softclock.")
-    return name if name in LAYER_OF else name.partition(".")[0]
+    return module.removeprefix("softclock.").partition(".")[0]
 
 
 def test_parts_import_only_from_earlier_layers():

@@ -12,8 +12,8 @@ from softclock.io.findings import listing
 from softclock.io.mcmcfile import write_mcmcfile
 from softclock.io.outfile import format_outfile
 from softclock.io.run_record import format_run_record
-from softclock.io.table import format_tsv
 from softclock.result import Result, node_name
+from softclock.table import format_tsv
 
 log = logging.getLogger("softclock")
 

@@ -13,8 +13,8 @@ from softclock.analysis import Analysis
 from softclock.arrays import Floats
 from softclock.diagnostics import Diagnostics, diagnose
 from softclock.draws import Draws, age_column
-from softclock.io.table import format_screen
 from softclock.model.specification import Likelihood
+from softclock.table import format_screen
 from softclock.units import date_text, has_dates, shown, unit_name
 from softclock.verdict import Verdict, judge
 
@@ -82,12 +82,12 @@ class Result:
         return self.diagnostics or diagnose(self.draws.values[:, :, self.parameters], self.draws.walkers)
 
     @cached_property
-    def _judged(self) -> Verdict:
+    def judgement(self) -> Verdict:
         return judge(self.draws, self.parameters, self._diagnostics, self.partial, self.gave_up)
 
     @property
     def status(self) -> str:
-        return self._judged.status
+        return self.judgement.status
 
     @property
     def converged(self) -> bool:
@@ -95,12 +95,12 @@ class Result:
 
     @property
     def verdict(self) -> str:
-        return self._judged.text
+        return self.judgement.text
 
     @property
     def exit_status(self) -> int:
         """3 where the chains disagree or `ess` gave up, 1 for a partial run, and else 0."""
-        return self._judged.exit_status
+        return self.judgement.exit_status
 
     @property
     def distribution(self) -> str:
@@ -177,7 +177,7 @@ class Result:
         return f"<Result {self.analysis.name}: {n_chains} x {n_draws} draws, {self.status}>"
 
     def __str__(self) -> str:
-        scale, nodes = self.analysis.time_scale, self._notable_nodes()
+        scale, nodes = self.analysis.time_scale, self.notable_nodes()
         rows = self.ages[np.array(nodes) - self.analysis.model.tree.root]
         dated = has_dates(scale)
         values = ["date", "date_early", "date_late"] if dated else ["mean", "lower", "upper"]
@@ -193,7 +193,7 @@ class Result:
             lines.append(f"These are {len(rows)} of {len(self.ages):,} nodes; ages.tsv has them all.")
         return "\n".join([*lines, "", self.verdict])
 
-    def _notable_nodes(self) -> list[int]:
+    def notable_nodes(self) -> list[int]:
         """As many as fit a screen: the root, then named, calibrated and large clades."""
         model, names = self.analysis.model, self.analysis.clade_names
         sizes = np.diff(model.tree.tip_range).ravel()

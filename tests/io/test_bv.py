@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from softclock.errors import InputError
-from softclock.io.bv import format_bv
+from softclock.io.bv import bv_lines
 from softclock.io.fixed_distances import read_fixed_heights, read_fixed_lengths
 from softclock.io.load import load
 from softclock.model.loci import BranchFit, Locus, LocusTree
@@ -94,7 +94,7 @@ def random_loci(tree, generator, sizes):
 def test_written_file_reads_back(study):
     keys = {"tree": "((a,('b (1)',(c,d e))),((f,g),h));", "seqfile": None, "ndata": None}
     loci = list(random_loci(study.load(usedata=0, **keys).model.tree, np.random.default_rng(1), [2, 3, 4, 5, 6, 7] * 5))
-    study.write("in.BV", format_bv(loci))
+    study.write("in.BV", "".join(bv_lines(loci)))
     analysis = study.load(usedata=2, **keys)
     assert "another order" not in "".join(analysis.notices)
     for written, read in zip(loci, analysis.model.loci, strict=True):
@@ -107,7 +107,7 @@ def test_written_file_reads_back(study):
 def test_mcmctree_puts_written_numbers_on_the_same_branches(study, tree):
     model = study.load(tree=tree).model
     (locus,) = random_loci(model.tree, np.random.default_rng(2), [5])
-    study.write("in.BV", format_bv([locus]))
+    study.write("in.BV", "".join(bv_lines([locus])))
     study.load(usedata="2 in.BV 0", clock=1, print=1, burnin=10, sampfreq=1, nsample=20)
     subprocess.run(["mcmctree", "run.ctl"], capture_output=True, timeout=60, check=False)
     *ages, rate, log_likelihood = np.loadtxt("mcmc.txt", skiprows=1)[-1, 1:]

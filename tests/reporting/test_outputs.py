@@ -16,10 +16,10 @@ from softclock.analysis import TimeScale
 from softclock.errors import InputError
 from softclock.io.newick import parse_newick
 from softclock.io.saved_draws import describe_model, read_result
-from softclock.io.table import format_cell, format_screen, format_tsv
 from softclock.model.calibrations import Calibration
 from softclock.model.specification import FossilError, Gamma, Substitution
 from softclock.result import Result
+from softclock.table import format_cell, format_screen, format_tsv
 
 NAMED = {"clade_names": {5: "Great apes"}, "time_scale": TimeScale(100.0)}
 DATED = {"model": {"tip_ages": np.array([0, 0.05, 0.1, 0.02])}, "time_scale": TimeScale(None, 2000.0, 100.0)}

@@ -14,12 +14,12 @@ from softclock.io.destination import Destination
 from softclock.io.findings import counted, listing
 from softclock.io.load import load
 from softclock.io.notation import rescaled
-from softclock.io.table import format_screen, printable
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import Alignment, Characters, Locus
 from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, Model
 from softclock.sampling.cost import Forecast, forecast
 from softclock.sampling.status import spoken
+from softclock.table import format_screen, printable
 from softclock.units import shown
 
 MOST_LOCI = 30  # rows on the screen

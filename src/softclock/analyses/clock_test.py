@@ -15,7 +15,6 @@ from softclock.io.destination import Destination
 from softclock.io.findings import listing
 from softclock.io.load import Needs, load_with
 from softclock.io.newick import format_newick
-from softclock.io.table import Row, format_screen, format_tsv
 from softclock.likelihood.clock_fit import fit_clock
 from softclock.likelihood.fit import Estimate, fit_branches
 from softclock.likelihood.pruning import node_lengths
@@ -24,6 +23,7 @@ from softclock.model.specification import Model, Substitution
 from softclock.model.substitution import describe
 from softclock.model.tree import Tree
 from softclock.parallel import Executor, available_cores
+from softclock.table import Row, format_screen, format_tsv
 
 LEVEL = 0.05
 SMALL_SPREAD = 0.05  # of root-to-tip distances

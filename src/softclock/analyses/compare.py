@@ -19,13 +19,13 @@ from softclock.errors import AnalysisError, InputError
 from softclock.io import saved_draws
 from softclock.io.checkpoint import fingerprint
 from softclock.io.destination import Destination
-from softclock.io.table import format_tsv
 from softclock.model.specification import Likelihood, LocusPrior, Model
 from softclock.parallel import Executor
 from softclock.reporting.comparison import Comparison
 from softclock.result import Result
 from softclock.sampling.sample import sample_age_prior
 from softclock.sampling.status import Observer, Status
+from softclock.table import format_tsv
 from softclock.units import has_dates, unit_name
 
 log = logging.getLogger("softclock")

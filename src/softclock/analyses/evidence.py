@@ -17,13 +17,13 @@ from softclock.io.checkpoint import fingerprint
 from softclock.io.destination import Destination
 from softclock.io.load import load_beside
 from softclock.io.saved_stones import read_stone, write_stone
-from softclock.io.table import format_tsv
 from softclock.model.loci import Alignment, Characters
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.reporting.evidence import Evidence, MarginalLikelihood
 from softclock.sampling.status import Observer, Status
 from softclock.sampling.stepping_stones import Stone, first_powers, further_powers, sample_stone
+from softclock.table import format_tsv
 
 log = logging.getLogger("softclock")
 

@@ -16,12 +16,12 @@ from softclock.errors import InputError
 from softclock.io.command_record import format_command_record
 from softclock.io.destination import Destination
 from softclock.io.load import load
-from softclock.io.table import format_tsv
 from softclock.model.loci import Alignment, Characters, Locus
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.reporting.finite_sites_result import FiniteSites
 from softclock.reporting.uncertainty_result import Uncertainty
+from softclock.table import format_tsv
 
 log = logging.getLogger("softclock")
 

@@ -16,12 +16,12 @@ from softclock.io.destination import Destination, replacing
 from softclock.io.findings import counted, listing
 from softclock.io.load import load
 from softclock.io.saved_fits import SavedFits
-from softclock.io.table import Row, format_screen, format_tsv
 from softclock.likelihood.fit import Estimate, fit_with_hessian, saturated_branches
 from softclock.model.loci import Alignment, BranchFit, Locus
 from softclock.model.specification import Model
 from softclock.model.substitution import describe, parameter_names
 from softclock.parallel import Executor, available_cores
+from softclock.table import Row, format_screen, format_tsv
 
 log = logging.getLogger("softclock")
 

@@ -19,7 +19,6 @@ from softclock.arrays import Floats
 from softclock.errors import InputError
 from softclock.io.fixed_distances import read_fixed_heights
 from softclock.io.load import load_beside
-from softclock.io.table import format_tsv
 from softclock.model.loci import Alignment, Locus
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
@@ -27,6 +26,7 @@ from softclock.reporting import published
 from softclock.reporting.limit_result import StrictLimit
 from softclock.reporting.paper_result import PAIR_DISTANCE, TITLES, Experiment, Paper
 from softclock.sampling.sample import sample_age_prior
+from softclock.table import format_tsv
 
 log = logging.getLogger("softclock")
 

@@ -10,10 +10,10 @@ from softclock.io import treepl
 from softclock.io.destination import Destination
 from softclock.io.limits import require_memory
 from softclock.io.pl_input import Input, read_input
-from softclock.io.table import format_tsv
 from softclock.parallel import Executor
 from softclock.penalized.dating import date, smoothing_path
 from softclock.reporting.pl_result import PenalizedResult, rows_of
+from softclock.table import format_tsv
 
 log = logging.getLogger("softclock")
 

@@ -20,11 +20,11 @@ from softclock.io.findings import counted
 from softclock.io.limits import require_memory
 from softclock.io.newick import format_newick
 from softclock.io.phylip_writer import write_characters, write_sequences
-from softclock.io.table import Row, format_tsv
 from softclock.model.clocks import draw_rates
 from softclock.model.loci import Alignment, Characters, Locus
 from softclock.model.substitution import alphabet_of, describe, parameter_names
 from softclock.parallel import Executor, available_cores
+from softclock.table import Row, format_tsv
 
 FOLDER, CONTROL, ALIGNMENT = "simulated", "simulated.ctl", "alignment.phy"
 

@@ -15,13 +15,13 @@ from softclock.arrays import Floats
 from softclock.io.command_record import format_command_record
 from softclock.io.destination import Destination
 from softclock.io.load import load
-from softclock.io.table import format_tsv
 from softclock.model.specification import Clock
 from softclock.parallel import Executor
 from softclock.reporting.limit_result import RelaxedLimit, StrictLimit
 from softclock.reporting.uncertainty_result import Uncertainty
 from softclock.result import Result
 from softclock.sampling.status import Observer
+from softclock.table import format_tsv
 
 log = logging.getLogger("softclock")
 

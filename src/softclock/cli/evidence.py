@@ -1,9 +1,9 @@
 """softclock evidence"""
 
 import argparse
-import logging
 
 from softclock.cli.options import add_common, common_keywords, positive
+from softclock.cli.outcome import finish
 from softclock.cli.variants import add_variants, varied
 
 
@@ -26,8 +26,4 @@ def execute(arguments: argparse.Namespace) -> int:
             observe=observe,
             **common_keywords(arguments),
         )
-    if not arguments.quiet:
-        print(found)
-    elif not found.converged:
-        logging.getLogger("softclock").warning("%s", found.verdict)
-    return found.exit_status
+    return finish(found, arguments.quiet)

@@ -1,10 +1,10 @@
 """softclock report"""
 
 import argparse
-import logging
 from pathlib import Path
 
 from softclock.cli.options import add_common, common_keywords
+from softclock.cli.outcome import finish
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +26,4 @@ def execute(arguments: argparse.Namespace) -> int:
         discard=arguments.discard,
         **common_keywords(arguments),
     )
-    if not arguments.quiet:
-        print(result)
-    elif not result.converged:
-        logging.getLogger("softclock").warning(result.verdict)
-    return result.exit_status
+    return finish(result, arguments.quiet)

@@ -1,7 +1,9 @@
+"""softclock run"""
+
 import argparse
-import logging
 
 from softclock.cli.options import add_common, add_control, common_keywords
+from softclock.cli.outcome import finish
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +18,8 @@ def execute(arguments: argparse.Namespace) -> int:
 
     with progress_bar(arguments.quiet) as observe:
         result = run(arguments.control, observe=observe, **common_keywords(arguments))
+    if isinstance(result, Result):
+        return finish(result, arguments.quiet)
     if not arguments.quiet:
         print(result)
-    elif isinstance(result, Result) and not result.converged:
-        logging.getLogger("softclock").warning(result.verdict)
     return result.exit_status

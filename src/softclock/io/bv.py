@@ -192,10 +192,6 @@ def bv_lines(loci: Iterable[Locus]) -> Iterator[str]:
             yield row % tuple(values.tolist())
 
 
-def format_bv(loci: Iterable[Locus]) -> str:
-    return "".join(bv_lines(loci))
-
-
 def _unrooted(locus: LocusTree, lengths: Floats) -> str:
     """Written so that its preorder is the order of the numbers, as MCMCtree assumes."""
     tree, children = locus.tree, list(locus.tree.children)

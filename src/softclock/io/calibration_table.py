@@ -48,7 +48,6 @@ class TableRow:
 class _Columns:
     roles: list[str]  # "" for a column that is not read
     ma_per_unit: float | None = None
-    has_heading: bool = True
 
 
 def read_calibration_table(path: Path, tree: Tree, findings: Findings) -> list[TableRow]:
@@ -170,7 +169,7 @@ def _without_heading(rows: Rows) -> tuple[_Columns, Rows] | None:
         last = ["density"]
     else:
         return None
-    return _Columns(["name", *["tips"] * (len(columns) - len(last) - 1), *last], has_heading=False), rows
+    return _Columns(["name", *["tips"] * (len(columns) - len(last) - 1), *last]), rows
 
 
 def _refuse_unclear_points(columns: _Columns, rows: Rows, path: Path, findings: Findings) -> None:

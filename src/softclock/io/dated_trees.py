@@ -3,8 +3,8 @@
 import numpy as np
 
 from softclock.io.newick import format_newick, quote
-from softclock.io.table import printable
 from softclock.result import Result
+from softclock.table import printable
 from softclock.units import date_text, dates, has_dates, shown, unit_name
 
 _NO_BRACKETS = str.maketrans("[]", "()")

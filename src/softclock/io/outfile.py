@@ -9,9 +9,9 @@ import numpy as np
 from softclock import __version__
 from softclock.io.dated_trees import mcmctree_newick
 from softclock.io.newick import format_newick
-from softclock.io.table import printable
 from softclock.model.loci import Alignment
 from softclock.result import Result
+from softclock.table import printable
 from softclock.units import date_text, has_dates, shown
 
 _BRANCH_RATE = re.compile(r"r_(?:g(\d+)_)?n(\d+)")

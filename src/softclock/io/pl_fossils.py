@@ -11,7 +11,7 @@ from softclock.io.fossils import Fossils
 from softclock.io.newick import Newick
 from softclock.io.pl_trees import Clade
 from softclock.io.priors import read_date_unit
-from softclock.io.species_tree import SpeciesTree, _annotations, _rooted, find_tips
+from softclock.io.species_tree import SpeciesTree, find_tips, read_annotations, rooted_by_outgroup
 from softclock.io.tip_dates import read_tip_dates
 
 MOST_NAMES = 1000  # more are a program's numbering of every node
@@ -27,13 +27,15 @@ def read_fossils(
         clades += [Clade(name, (name,), control.place("TipDate"), age, age) for name, age in dated]
 
     # Labels belong to the tree as it is written, but a table's clades to the tree once it is rooted.
-    labelled = SpeciesTree(written, _annotations(newick, source, findings) if labels else {})
+    labelled = SpeciesTree(written, read_annotations(newick, source, findings) if labels else {})
     labelled.places.update((node, f"{source}:{newick.lines[node]}") for node in labelled.annotations)
     rooted, table = written, []
     if "calibrations" in control:
         if "outgroup" in control:
             place, plain = control.place("outgroup"), written.restricted(range(written.n_tips))[0]
-            rooted, _ = _rooted(plain, find_tips(control.text("outgroup"), Species(plain.names), place), place)
+            rooted, _ = rooted_by_outgroup(
+                plain, find_tips(control.text("outgroup"), Species(plain.names), place), place
+            )
         path = files.find(control.text("calibrations"), control.place("calibrations"))
         table = read_calibration_table(path, rooted, findings)
         if not scale.ma_per_unit and any(row.annotation.ma_per_unit for row in table):

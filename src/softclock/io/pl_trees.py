@@ -11,8 +11,7 @@ from softclock.arrays import Floats, Ints
 from softclock.errors import InputError
 from softclock.io.findings import Findings, Species, counted, listing
 from softclock.io.newick import Newick
-from softclock.io.species_tree import _rooted as rooted_by_outgroup
-from softclock.io.species_tree import find_tips
+from softclock.io.species_tree import find_tips, rooted_by_outgroup
 from softclock.io.text import excerpt
 from softclock.model.calibrations import Calibration
 from softclock.model.tree import Tree

@@ -7,11 +7,11 @@ import numpy as np
 from softclock.io.findings import Species
 from softclock.io.newick import format_newick, quote
 from softclock.io.r8s import Request
-from softclock.io.table import format_screen, printable
 from softclock.penalized.cross_validation import CrossValidation
 from softclock.penalized.dating import Dating, rate_summary
 from softclock.penalized.fit import Fit
 from softclock.penalized.problem import Method
+from softclock.table import format_screen, printable
 
 _METHODS = {Method.PL: "Penalized likelihood", Method.LF: "Langley-Fitch", Method.NPRS: "Non-parametric"}
 

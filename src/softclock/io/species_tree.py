@@ -52,7 +52,7 @@ def read_species_tree(
     tree, written_node = written.restricted(range(written.n_tips))
     if outgroup:
         tips = find_tips(outgroup, Species(names), outgroup_place)
-        tree, old = _rooted(tree, tips, outgroup_place)
+        tree, old = rooted_by_outgroup(tree, tips, outgroup_place)
         written_node = np.where(old < 0, -1, written_node[old])
     _require_binary(tree, path, newick.lines[written_node], findings)
     if not labels:
@@ -61,7 +61,7 @@ def read_species_tree(
     species_tree = SpeciesTree(tree)
     tip_of = {name: tip for tip, name in enumerate(tree.names)}
     kept = {old: new for new, old in enumerate(written_node.tolist())}
-    for node, annotation in _annotations(newick, path, findings).items():
+    for node, annotation in read_annotations(newick, path, findings).items():
         place = f"{path}:{newick.lines[node]}"
         while len(written.children[node]) == 1:
             node = written.children[node][0]
@@ -87,7 +87,7 @@ def find_tips(text: str, species: Species, place: str) -> list[int]:
     return species.tips(names, [place] * len(names))
 
 
-def _annotations(newick: Newick, path: Path, findings: Findings) -> dict[int, Annotation]:
+def read_annotations(newick: Newick, path: Path, findings: Findings) -> dict[int, Annotation]:
     tree, annotations = newick.tree, {}
     for node, (label, comment) in enumerate(zip(newick.labels, newick.comments, strict=True)):
         is_tip = node < tree.n_tips
@@ -136,7 +136,7 @@ def _require_binary(tree: Tree, path: Path, lines: Ints, findings: Findings) -> 
         findings.refuse(f"{path}:{lines[node]}", problem)
 
 
-def _rooted(tree: Tree, outgroup: Sequence[int], place: str) -> tuple[Tree, Ints]:
+def rooted_by_outgroup(tree: Tree, outgroup: Sequence[int], place: str) -> tuple[Tree, Ints]:
     """The tree with its root on the branch to the outgroup, and each node's old index (-1 if its clade is new)."""
     chosen = np.zeros(tree.n_tips + 1, dtype=np.int64)
     chosen[np.array(outgroup, dtype=np.int64) + 1] = 1

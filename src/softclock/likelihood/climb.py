@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from softclock.arrays import Floats
+from softclock.parallel import stop_if_asked
 
 _MEMORY = 25
 _MOST_STEPS = 5000
@@ -46,6 +47,7 @@ def climb(hill: Hill, point: Floats) -> Summit:
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)  # steps, and the falls in gradient along them
     next_survey, n_idle = 0, 0
     for n_steps in range(_MOST_STEPS):
+        stop_if_asked()
         if n_steps >= next_survey:
             hill.survey(point)
             next_survey = n_steps + min(4 + 2 * n_steps, 100)

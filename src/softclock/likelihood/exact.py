@@ -11,6 +11,7 @@ from softclock.likelihood.pruning import pattern_log_likelihoods
 from softclock.likelihood.surface import surface_of
 from softclock.model.loci import Characters, Locus
 from softclock.model.specification import Substitution
+from softclock.parallel import stop_if_asked
 
 
 def log_likelihood(locus: Locus, substitution: Substitution | None, lengths: Floats, parameters: Floats) -> Floats:
@@ -43,6 +44,7 @@ def curvature(
     centre = slope(point)
     hessian = np.empty((len(point), len(point)))
     for index, step in enumerate(steps):
+        stop_if_asked()
         moved = point.copy()
         moved[index] += step
         hessian[index] = (slope(moved) - centre) / step

@@ -13,7 +13,7 @@ from softclock.likelihood.surface import Surface, surface_of
 from softclock.model.loci import Alignment, BranchFit, Characters, Locus
 from softclock.model.specification import Model, Substitution
 from softclock.model.substitution import parameter_names
-from softclock.parallel import Executor
+from softclock.parallel import Executor, stop_if_asked
 
 LONGEST_BRANCH = 50.0  # substitutions per site
 PARAMETER_RANGE = (1e-4, 999.0)
@@ -43,6 +43,7 @@ def fit_with_hessian(substitution: Substitution | None, locus: Locus) -> tuple[E
     hessian = np.zeros((n_branches, n_branches))
     waiting: list[Floats] = []
     for scores in surface.scores(estimate.lengths, estimate.parameters):
+        stop_if_asked()
         waiting.append(scores)
         if len(waiting) * scores.shape[1] >= _PANEL:
             _subtract_products(hessian, waiting)

@@ -8,10 +8,10 @@ import numpy as np
 
 from softclock.arrays import Floats, Ints
 from softclock.draws import age_column
-from softclock.io.table import format_cell, format_screen, printable
 from softclock.model.tree import Tree
 from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, TRUNCATED, Review, review_calibrations
 from softclock.result import Result, Table, node_name, table_of
+from softclock.table import format_cell, format_screen, printable
 from softclock.units import has_dates, shown, unit_name
 
 REJECTED = 0.95  # of what the other calibrations predict lies beyond one of a calibration's limits

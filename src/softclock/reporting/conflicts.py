@@ -12,10 +12,10 @@ import numpy as np
 from softclock.analysis import Analysis
 from softclock.arrays import Floats
 from softclock.draws import Draws, age_column
-from softclock.io.table import format_cell
 from softclock.model.calibrations import Calibration
 from softclock.model.specification import Likelihood
 from softclock.result import node_name
+from softclock.table import format_cell
 from softclock.units import shown, unit_name
 
 TRUNCATED, STRAINED, CONTRADICTED, CONFLICT = "truncated", "strained", "contradicted", "conflict"

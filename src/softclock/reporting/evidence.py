@@ -9,9 +9,9 @@ from itertools import pairwise
 import numpy as np
 
 from softclock.analysis import Analysis
-from softclock.io.table import format_screen, printable
 from softclock.result import Table, table_of
 from softclock.sampling.stepping_stones import WIDEST_GAP, Step, Stone, step_between
+from softclock.table import format_screen, printable
 
 LEAST_WEIGHTS = 10  # effective ones in a step; with fewer its error cannot be trusted
 _STRENGTHS = ((5, "very strong"), (3, "strong"), (1, "positive"), (0, "slight"))  # Kass & Raftery 1995, in log BF

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from softclock.io.table import printable
 from softclock.reporting.finite_sites_result import FiniteSites
 from softclock.reporting.page import Page
 from softclock.reporting.style import COLOURS, GREY, INK, WIDTH
 from softclock.reporting.uncertainty_report import add_verdict
 from softclock.result import node_name
+from softclock.table import printable
 from softclock.units import unit_name
 
 _SITES = "Sites, n"

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from softclock.analysis import Analysis
 from softclock.arrays import Floats, Ints
 from softclock.io.findings import counted
-from softclock.io.table import format_screen, printable
 from softclock.model.specification import Clock
 from softclock.reporting.limit_result import left_out, notable_rows
 from softclock.reporting.uncertainty_result import Uncertainty
 from softclock.reporting.width_fit import fit_widths
 from softclock.reporting.widths import Intervals
 from softclock.result import Table, table_of
+from softclock.table import format_screen, printable
 from softclock.units import shown, unit_name
 
 _MISFIT = 0.1  # of w^2 - w_inf^2: the law holds only as n grows, so no point may outweigh the others without end

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from softclock.analysis import Analysis
 from softclock.arrays import Floats
 from softclock.draws import Draws, age_column
-from softclock.io.table import format_screen
 from softclock.reporting.widths import Intervals
 from softclock.result import STATISTICS, Result, Table, node_name, table_of
+from softclock.table import format_screen
 from softclock.units import unit_name
 from softclock.verdict import Verdict
 
@@ -69,7 +69,7 @@ class StrictLimit(Result):
         return cls(analysis, Draws(columns, np.hstack([ages * ratios, roots / ages])[None]), root_age=root_age)
 
     @cached_property
-    def _judged(self) -> Verdict:
+    def judgement(self) -> Verdict:
         return Verdict("converged", "Computed by quadrature, so there is no Monte Carlo error.", 0)
 
     @cached_property
@@ -115,7 +115,7 @@ class RelaxedLimit(Result):
 def notable_rows(result: Result, width: int) -> dict[int, str]:
     """The rows of `ages` that a screen has room for, with names of at most this width."""
     root = result.analysis.model.tree.root
-    return {node - root: node_name(result.analysis, node, width) for node in result._notable_nodes()}
+    return {node - root: node_name(result.analysis, node, width) for node in result.notable_nodes()}
 
 
 def left_out(n_shown: int, n_nodes: int, file: str) -> list[str]:

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 
 from softclock import __version__
 from softclock.io.destination import Destination
-from softclock.io.table import Row, format_cell, numeric_columns
 from softclock.reporting.style import WIDTH, house_style
+from softclock.table import Row, format_cell, numeric_columns
 
 _DPI = 300
 _MOST_PIXELS = 16e6

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from softclock.io.findings import counted
-from softclock.io.table import Row, format_screen
 from softclock.reporting import published
 from softclock.reporting.finite_sites_result import FiniteSites, Replicates
 from softclock.reporting.limit_result import StrictLimit
 from softclock.reporting.widths import Intervals
 from softclock.result import Table
+from softclock.table import Row, format_screen
 
 PAIR_DIFFERENCES = 0.55  # the share of the sites at which the two sequences of figures 3 and 4 differ
 PAIR_DISTANCE = -0.75 * math.log(1 - PAIR_DIFFERENCES / 0.75)

@@ -16,12 +16,12 @@ from softclock.io.findings import Species, counted, listing
 from softclock.io.newick import format_newick
 from softclock.io.pl_input import Input
 from softclock.io.r8s_output import format_transcript
-from softclock.io.table import format_screen, printable
 from softclock.io.treepl import PRIME_LINES
 from softclock.penalized.cross_validation import CrossValidation
 from softclock.penalized.dating import Dating, rate_summary
 from softclock.penalized.fit import Fit
 from softclock.penalized.problem import Method
+from softclock.table import format_screen, printable
 from softclock.units import date_text, has_dates, shown, unit_name
 
 FORMAT_VERSION = 1

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from softclock.analysis import Analysis
 from softclock.draws import age_column
 from softclock.io.findings import counted
-from softclock.io.table import format_cell, printable
 from softclock.model.specification import Clock, Likelihood
 from softclock.reporting import plots
 from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, STRAINED, TRUNCATED, Review, review_calibrations
@@ -19,6 +18,7 @@ from softclock.reporting.references import cited_in
 from softclock.reporting.style import CALIBRATION, POSTERIOR, PRIOR, WIDTH
 from softclock.reporting.time_tree import MOST_NAMED_TIPS, tree_figure_size
 from softclock.result import Result, node_name, with_checks
+from softclock.table import format_cell, printable
 from softclock.units import axis_label, has_dates, shown, unit_name
 
 _PANELS_PER_FIGURE = 24
@@ -32,14 +32,14 @@ def build_report(result: Result, reviews: list[Review] | None = None) -> Page:
     if reviews is None:
         reviews = review_calibrations(analysis, result.draws, result.prior)
     page = Page(f"Divergence times: {analysis.name}")
-    _verdict(page, result, reviews)
-    _time_tree(page, result)
+    add_verdict(page, result, reviews)
+    add_time_tree(page, result)
     if reviews:
-        _calibrations(page, result, reviews)
+        add_calibrations(page, result, reviews)
     if len(result.ages) > 1:
         _infinite_sites(page, result)
     _convergence(page, result)
-    _settings(page, result)
+    add_settings(page, result)
     if analysis.model.loci:  # a sample that came with a tree alone has no known model
         page.heading("Methods")
         text = methods_paragraph(result)
@@ -49,7 +49,7 @@ def build_report(result: Result, reviews: list[Review] | None = None) -> Page:
     return page
 
 
-def _verdict(page: Page, result: Result, reviews: list[Review]) -> None:
+def add_verdict(page: Page, result: Result, reviews: list[Review]) -> None:
     page.notice(result.verdict, "good" if result.converged else "bad" if result.exit_status else "warning")
     if result.distribution == "Prior":
         page.notice("This run used no sequences: every age below is from the prior alone.", "warning")
@@ -73,7 +73,7 @@ def _verdict(page: Page, result: Result, reviews: list[Review]) -> None:
         )
 
 
-def _time_tree(page: Page, result: Result) -> None:
+def add_time_tree(page: Page, result: Result) -> None:
     analysis, scale = result.analysis, result.analysis.time_scale
     page.heading("Time tree")
     caption = f"Nodes stand at their {result.distribution.lower()} mean ages; bars are 95% equal-tail intervals."
@@ -106,7 +106,7 @@ def _time_tree(page: Page, result: Result) -> None:
     _table(page, result.ages, {"node": "Node", "name": "Clade", **dates, **statistics})
 
 
-def _calibrations(page: Page, result: Result, reviews: list[Review]) -> None:
+def add_calibrations(page: Page, result: Result, reviews: list[Review]) -> None:
     analysis, scale = result.analysis, result.analysis.time_scale
     page.heading("Calibrations")
     page.paragraph(
@@ -250,7 +250,7 @@ def _convergence(page: Page, result: Result) -> None:
         _table(page, others, {"column": "Parameter", "mean": "Mean", "lower": "2.5%", "upper": "97.5%"})
 
 
-def _settings(page: Page, result: Result) -> None:
+def add_settings(page: Page, result: Result) -> None:
     analysis = result.analysis
     page.heading("Settings")
     if analysis.notices:

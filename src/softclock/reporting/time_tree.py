@@ -15,11 +15,11 @@ from matplotlib.transforms import offset_copy
 
 from softclock.analysis import TimeScale
 from softclock.arrays import Floats
-from softclock.io.table import printable
 from softclock.model.calibrations import Calibration
 from softclock.model.tree import Tree
 from softclock.reporting.geology import ranks_for
 from softclock.reporting.style import CALIBRATION, INK, POSTERIOR, WIDTH
+from softclock.table import printable
 from softclock.units import axis_label, has_dates, on_axis
 
 MOST_NAMED_TIPS = 1500

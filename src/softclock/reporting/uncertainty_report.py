@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from softclock.io.table import printable
 from softclock.reporting.page import Page
 from softclock.reporting.plots import plot_infinite_sites
 from softclock.reporting.style import BLUE, GREEN, INK, ORANGE, WIDTH
 from softclock.reporting.uncertainty_result import Uncertainty
 from softclock.result import node_name
+from softclock.table import printable
 from softclock.units import unit_name
 
 _MOST_NAMED = 80

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from softclock.analysis import Analysis
 from softclock.arrays import Floats
 from softclock.draws import age_column
-from softclock.io.table import format_screen, printable
 from softclock.model.specification import Clock
 from softclock.reporting.limit_result import RelaxedLimit, StrictLimit, left_out, limit_widths, notable_rows
 from softclock.reporting.widths import Intervals
 from softclock.result import Result, Table, node_name, table_of
+from softclock.table import format_screen, printable
 from softclock.units import shown, unit_name
 
 EXCEEDS, EXCEEDS_BY_CHANCE = "w_inf exceeds w", "w_inf exceeds w, within Monte Carlo error"

@@ -90,7 +90,7 @@ def _propose(state: State, move: Record, entries: Records, step: float) -> tuple
     elif kind == WARP:
         log_jacobian = warp_ages(state, move, entries, step)
     elif kind == SQUEEZE:
-        log_jacobian = squeeze_ages(state, move, entries, step)
+        log_jacobian = squeeze_ages(state, move, step)
     if whole.n_nodes:
         prior = update_ages(state)
         if not prior > -math.inf:

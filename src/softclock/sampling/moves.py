@@ -76,7 +76,7 @@ def warp_ages(state: State, move: Record, entries: Records, step: float) -> floa
 
 
 @inline_kernel
-def squeeze_ages(state: State, move: Record, entries: Records, step: float) -> float:
+def squeeze_ages(state: State, move: Record, step: float) -> float:
     """The conditional prior pins a knot between the crowds on its two sides; this takes the crowds along."""
     knot = state.nodes[move.node]
     if not knot.is_knot:
@@ -86,12 +86,15 @@ def squeeze_ages(state: State, move: Record, entries: Records, step: float) -> f
     moved, slope = _warped(middle, low, high, math.exp(step))
     below, above = (moved - low) / (middle - low), (high - moved) / (high - middle) if knot.parent >= 0 else 1.0
     n_below = n_above = 0
-    for position in range(move.start, move.stop):
-        node = touch_node(state, entries[position].node)
-        if low < node.age < middle:
-            node.age, n_below = low + (node.age - low) * below, n_below + 1
-        elif middle < node.age < high:
-            node.age, n_above = high - (high - node.age) * above, n_above + 1
+    for index in range(state.whole[0].root, state.nodes.size):
+        node = state.nodes[index]
+        if low < node.age < high:
+            for concerned in (index, node.left, node.right):
+                touch_node(state, concerned)
+            if node.age < middle:
+                node.age, n_below = low + (node.age - low) * below, n_below + 1
+            elif node.age > middle:
+                node.age, n_above = high - (high - node.age) * above, n_above + 1
     knot.age = moved
     return math.log(slope) + n_below * math.log(below) + n_above * math.log(above)
 
@@ -160,8 +163,11 @@ def follow(state: State, move: Record, entries: Records, locus: int, push: float
     position = move.start
     while position < move.stop:
         entry = entries[position]
-        node, piece = nodes[entry.node], touch_piece(state, base + entry.node)
+        node = nodes[entry.node]
         position += 1
+        if move.kind == SQUEEZE and not node.touched:
+            continue
+        piece = touch_piece(state, base + entry.node)
         if entry.node == whole.root:
             continue
         anchor = pieces[base + (node.parent if correlated else whole.root)]

@@ -40,7 +40,7 @@ ROLES = {
 }
 FOLLOWED = 0.5  # the give above which a branch's rate is worth moving with its clade's
 CHEAP_CLADE = 8  # a move that reaches more branches runs less often
-SLICE_NODES, MOST_SQUEEZES = 4, 24
+SLICE_NODES, FEW_CHANGES, MANY_KNOTS, LARGE_TREE = 4, 3, 20, 100
 
 
 def carried(keys: Ints, values: Floats, moves: Records, defaults: Floats) -> Floats:
@@ -135,7 +135,9 @@ class Schedule:
     def _add_clade(self, group: int, ages: Floats, slice_nodes: int, effort: float) -> None:
         node = self.target.leaders[group]
         span, braced = self._clade(node)
-        self._add("clade", group, period=_period((span["stop"] - span["start"]) / effort**2), together=True, **span)
+        self._add(
+            "clade", group, period=_period((span["stop"] - span["start"]) / (2 * effort - 1)), together=True, **span
+        )
         if node != self.tree.root and not braced:
             floor = self.target.floors[node]
             heights = np.sort(ages[node : node + self.clade_size[node] // 2]) - floor
@@ -161,19 +163,19 @@ class Schedule:
         return {"mu_weight": -1, "sigma2_weight": -self.correlated, "bars": True, **self.every_node}
 
     def add_squeezes(self, changes: Floats) -> None:
-        """Each costs a pass over the tree, and pays only as far as few `changes` on the branches leave ages free."""
+        """They pay where few `changes` on the branches leave the ages free, and where many knots leave narrow slots."""
         nodes = np.array(list(self.target.model.calibrations))
-        each_iteration = 1 + MOST_SQUEEZES * np.mean(1 / (1 + changes / 10)) ** 4
-        period = _period(CHEAP_CLADE * 2 * len(nodes) / each_iteration)
+        period = 1 if np.median(changes) < FEW_CHANGES else 2 if len(nodes) > MANY_KNOTS else 8
         self._moves.append(self._made("squeeze", nodes, node=nodes, period=period, **self.every_node))
 
     def add_whole_tree(self, regression: AgeRegression | None) -> None:
         model, whole = self.target.model, self.every_node
-        self._add("whole tree", **self._whole_tree)
+        tries = 3 if self.tree.n_tips > LARGE_TREE else 1  # there the scale is the slowest mode, and these cost little
+        self._add("whole tree", repeats=tries, **self._whole_tree)
         if regression:
             calibrated = set(self.target.group_of[list(model.calibrations)].tolist())
             pace = smooth_pace(regression, calibrated) if model.tip_ages is None else regression.pace
-            self._add("pace", mu_weight=1, bars=True, **self._for_ages(dict(enumerate(pace.tolist()))))
+            self._add("pace", repeats=tries, mu_weight=1, bars=True, **self._for_ages(dict(enumerate(pace.tolist()))))
         if self.n_loci > 1 or model.rate_prior.iid:
             self._add("every mu", mu_weight=1, together=True, bars=True, period=2, **whole)
             if self.target.relaxed:

@@ -72,13 +72,14 @@ def window_centre(target: Target, columns: dict[str, int], values: Floats, log_l
 
 
 def revise_efforts(target: Target, efforts: Floats, shares: Floats) -> Floats:
-    """The slowest age decides when a run ends, so ages far slower than the median get more tries.
+    """The slowest age decides when a run ends, so the few that lag far behind the rest get more tries.
 
     `shares` is how much of each column's variance lies between batches. Efforts go halfway, as it is noisy.
     """
     shares = shares[target.leaders - target.model.tree.root].clip(1e-3, 0.9)
     slowness = efforts * shares / (1 - shares)
-    return np.sqrt(efforts * slowness / (1.3 * np.median(slowness))).clip(1, MOST_EFFORT)
+    usual = max(1.5 * np.median(slowness), np.quantile(slowness, 0.85))
+    return np.sqrt(efforts * slowness / usual).clip(1, MOST_EFFORT)
 
 
 def fit_regression(target: Target, values: Floats) -> AgeRegression:
