@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import integrate, stats
@@ -55,7 +57,7 @@ def test_quantiles_cut_off_their_share_of_a_density_of_mass_one(given):
     ages = calibration.quantile([0.01, 0.2, 0.5, 0.9])
     masses = [
         integrate.quad(lambda age: np.exp(calibration.log_density(age)), low, high, limit=200)[0]
-        for low, high in zip(ages, ages[1:], strict=False)
+        for low, high in pairwise(ages)
     ]
     assert masses == pytest.approx([0.19, 0.3, 0.4], abs=1e-4)
     assert calibration.mass == pytest.approx(1, abs=1e-4)
