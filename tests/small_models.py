@@ -42,14 +42,25 @@ def with_made_up_fits(model, rng, sites):
     return replace(model, loci=tuple(loci), likelihood=Likelihood.APPROXIMATE)
 
 
+def draw_ages(model, rng):
+    """From the conditional prior with a flat kernel. It gives every node a uniform place, in the order of the tree;
+    calibrated ages must come in the order of their places, and the other ages are interpolated between them."""
+    tree, knots = model.tree, np.array(list(model.calibrations))
+    while True:
+        places = np.zeros(tree.n_nodes)
+        places[tree.root] = 1
+        for node in tree.internal[1:]:  # the highest of as many uniforms as the clade has ages
+            places[node] = places[tree.parent[node]] * rng.beta(len(tree.tips_of(node)) - 1, 1)
+        knots = knots[np.argsort(places[knots])]
+        ages = [0, *(model.calibrations[knot].quantile(rng.random()) for knot in knots)]
+        if ages == sorted(ages):
+            return np.interp(places, [0, *places[knots]], ages)
+
+
 def draw_position(target, rng):
-    """From the prior of a model with a gamma root, no other calibration and a flat kernel."""
+    """From the prior."""
     model, tree, fields, n_loci = target.model, target.model.tree, target.fields, len(target.model.loci)
-    shape, rate = model.calibrations[tree.root].parameters
-    ages = target.floors.copy()
-    ages[tree.root] = rng.gamma(shape, 1 / rate)
-    for node in tree.internal[1:]:  # the oldest of as many uniforms as the clade has ages
-        ages[node] = ages[tree.parent[node]] * rng.beta(len(tree.tips_of(node)) - 1, 1)
+    ages = draw_ages(model, rng)
     position = np.zeros(fields.size)
     position[fields.ages], position[fields.calibrations] = ages[tree.root :], target.calibration_rows[tree.root :]
     for prior, own, bar in (

@@ -1,14 +1,13 @@
 """Each move alone must leave a known target as it is.
 
-Exact draws from the prior, weighted by a fossil and a weak likelihood, are draws from the posterior. A right
-move changes no weighted mean. What the moves are tuned to is set at random, as it must never matter.
+Exact draws from the prior, weighted by a weak likelihood, are draws from the posterior. A right move changes no
+weighted mean. What the moves are tuned to is set at random, as it must never matter.
 """
 
 from functools import cache
 
 import numpy as np
 import pytest
-from reference_posterior import log_time_prior
 from small_models import SIX, draw_position, model_of, with_made_up_fits
 
 from softclock.parallel import Executor
@@ -33,7 +32,7 @@ CASES = [
 @cache
 def setting(clock):
     rng = np.random.default_rng(clock)
-    fossils = {7: ("G", 20, 20), 10: ("S2N", 0.5, 0.5, 0.12, 0, 0.65, 0.12, 0)}
+    fossils = {7: ("G", 20, 20), 8: ("G", 5, 7), 10: ("S2N", 0.5, 0.5, 0.12, 0, 0.65, 0.12, 0)}
     model = with_made_up_fits(model_of(SIX, fossils, [None, [0, 2, 3, 5]], clock, iid=True), rng, 1.5)
     target = Target(model)
     state = target.state(Quadratics.of(target, None, Executor(1)).loci)
@@ -63,10 +62,8 @@ def setting(clock):
     positions, weights = np.array([draw_position(target, rng) for _ in range(N_DRAWS)]), np.empty(N_DRAWS)
     for index, position in enumerate(positions):
         go_to(state, position)
-        ages = target.all_ages(position[target.fields.ages])
-        second_fossil = log_time_prior(model, ages) - log_time_prior(model, ages, {6: model.calibrations[6]})
-        weights[index] = np.exp(state.loci["quadratic"].sum() + second_fossil)
-    assert weights.sum() ** 2 / (weights**2).sum() > N_DRAWS / 8
+        weights[index] = np.exp(state.loci["quadratic"].sum())
+    assert weights.sum() ** 2 / (weights**2).sum() > N_DRAWS / 5
     return target, state, moves, schedule.entries, positions, weights
 
 

@@ -12,7 +12,7 @@ from softclock.arrays import Floats
 from softclock.model.loci import Alignment
 from softclock.model.specification import Clock, Likelihood, Model
 from softclock.sampling import state as layout
-from softclock.sampling.moves import MOVE, SQUEEZE
+from softclock.sampling.moves import MOVE, SQUEEZE, SWAP
 from softclock.sampling.state import Records
 from softclock.sampling.target import LEAST_GIVE, Target
 
@@ -32,6 +32,7 @@ class Forecast(NamedTuple):
 def sweep_seconds(model: Model, moves: Records, gives: Floats) -> float:
     entries = np.minimum(np.maximum(moves["stop"] - moves["start"], 1) / moves["period"], len(model.tree.parent))
     entries /= np.where(moves["kind"] == SQUEEZE, min(max(len(model.calibrations) / 3, 1), 20), 1)
+    entries /= np.where(moves["kind"] == SWAP, 30, 1)
     per_entry = PER_AGE + (moves["end_locus"] - moves["first_locus"]) * _piece_seconds(
         model, float(np.mean(gives > LEAST_GIVE))
     )

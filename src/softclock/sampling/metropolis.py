@@ -13,6 +13,7 @@ from softclock.sampling.moves import (
     SPREAD,
     SQUEEZE,
     STRETCH,
+    SWAP,
     WARP,
     follow,
     scale_branch,
@@ -23,6 +24,7 @@ from softclock.sampling.moves import (
     spread,
     squeeze_ages,
     stretch_ages,
+    swap_ages,
     warp_ages,
 )
 from softclock.sampling.quadratic import close_branches, update_quadratic
@@ -91,6 +93,8 @@ def _propose(state: State, move: Record, entries: Records, step: float) -> tuple
         log_jacobian = warp_ages(state, move, entries, step)
     elif kind == SQUEEZE:
         log_jacobian = squeeze_ages(state, move, step)
+    elif kind == SWAP:
+        swap_ages(state, move, step)
     if whole.n_nodes:
         prior = update_ages(state)
         if not prior > -math.inf:

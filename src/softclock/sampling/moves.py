@@ -17,15 +17,16 @@ from softclock.sampling.state import Record, Records, State, duration, record, t
     STRETCH,  # many ages, each by its own weight
     WARP,  # the ages of a clade within a slice of time
     SQUEEZE,  # a calibrated age, with all ages between it and the next calibrated ones
+    SWAP,  # the ages of two calibrated nodes that are near each other in time
     LENGTH,  # one branch of a locus tree
     RIDGE,  # branch lengths that the data cannot tell apart
     RATE,  # one piece, which its descendants follow under the correlated clock
     SCALE,  # only what the move's weights name
     SPREAD,  # sigma2, with the rates that the data leave free
-) = range(9)
+) = range(10)
 MOVE = record(
     reals="step mu_weight sigma2_weight cut",
-    # start, stop: its entries. node: for SQUEEZE. branch: for LENGTH, or a substitution parameter; else -1.
+    # start, stop: its entries. node: for SQUEEZE and SWAP. branch: for LENGTH, or a substitution parameter; else -1.
     # It runs when the sweep's number plus its own index is a multiple of `period`, a power of 2.
     # key: names the move, so that its step outlasts a new schedule.
     integers="kind first_locus end_locus start stop node branch period repeats key",
@@ -89,14 +90,32 @@ def squeeze_ages(state: State, move: Record, step: float) -> float:
     for index in range(state.whole[0].root, state.nodes.size):
         node = state.nodes[index]
         if low < node.age < high:
-            for concerned in (index, node.left, node.right):
-                touch_node(state, concerned)
+            _touch_with_children(state, index)
             if node.age < middle:
                 node.age, n_below = low + (node.age - low) * below, n_below + 1
             elif node.age > middle:
                 node.age, n_above = high - (high - node.age) * above, n_above + 1
     knot.age = moved
     return math.log(slope) + n_below * math.log(below) + n_above * math.log(above)
+
+
+@inline_kernel
+def swap_ages(state: State, move: Record, step: float) -> None:
+    """With the knot `step` places away. No count changes, so knots can pass each other with a crowd between them."""
+    knot = state.nodes[move.node]
+    slot = knot.slot + round(step)
+    if knot.is_knot and slot != knot.slot and 0 < slot < state.whole[0].n_knots - 1:
+        other = state.knots[slot].node
+        _touch_with_children(state, move.node)
+        _touch_with_children(state, other)
+        knot.age, state.nodes[other].age = state.nodes[other].age, knot.age
+
+
+@inline_kernel
+def _touch_with_children(state: State, index: int) -> None:
+    node = touch_node(state, index)
+    touch_node(state, node.left)
+    touch_node(state, node.right)
 
 
 @inline_kernel
@@ -165,7 +184,7 @@ def follow(state: State, move: Record, entries: Records, locus: int, push: float
         entry = entries[position]
         node = nodes[entry.node]
         position += 1
-        if move.kind == SQUEEZE and not node.touched:
+        if move.kind in (SQUEEZE, SWAP) and not node.touched:
             continue
         piece = touch_piece(state, base + entry.node)
         if entry.node == whole.root:

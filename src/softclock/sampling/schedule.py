@@ -9,7 +9,20 @@ from softclock.arrays import Floats, Ints
 from softclock.model.calibrations import Calibration
 from softclock.model.specification import Clock
 from softclock.sampling.directions import AgeRegression, directions, smooth_pace
-from softclock.sampling.moves import ENTRY, LENGTH, MOVE, RATE, RIDGE, SCALE, SLIDE, SPREAD, SQUEEZE, STRETCH, WARP
+from softclock.sampling.moves import (
+    ENTRY,
+    LENGTH,
+    MOVE,
+    RATE,
+    RIDGE,
+    SCALE,
+    SLIDE,
+    SPREAD,
+    SQUEEZE,
+    STRETCH,
+    SWAP,
+    WARP,
+)
 from softclock.sampling.state import Records, State
 from softclock.sampling.target import Target
 
@@ -37,6 +50,7 @@ ROLES = {
     "mu_bar": (SCALE, 0.5),
     "sigma2_bar": (SCALE, 0.5),
     "parameter": (SCALE, 0.2),
+    "swap": (SWAP, 1.2),
 }
 FOLLOWED = 0.5  # the give above which a branch's rate is worth moving with its clade's
 CHEAP_CLADE = 8  # a move that reaches more branches runs less often
@@ -167,6 +181,9 @@ class Schedule:
         nodes = np.array(list(self.target.model.calibrations))
         period = 1 if np.median(changes) < FEW_CHANGES else 2 if len(nodes) > MANY_KNOTS else 8
         self._moves.append(self._made("squeeze", nodes, node=nodes, period=period, **self.every_node))
+        inner = nodes[nodes != self.tree.root]
+        if len(inner) > 1:
+            self._moves.append(self._made("swap", inner, node=inner, period=2, fixed=True, **self.every_node))
 
     def add_whole_tree(self, regression: AgeRegression | None) -> None:
         model, whole = self.target.model, self.every_node

@@ -10,6 +10,7 @@ from softclock.arrays import Floats
 from softclock.likelihood.approximation import LOG, SQRT, Quadratic
 from softclock.likelihood.exact import curvature
 from softclock.likelihood.fit import fit_branches
+from softclock.likelihood.incremental import pack, propose, workspace
 from softclock.model.loci import Alignment, BranchFit, Locus
 from softclock.model.specification import Substitution
 from softclock.sampling.correction import BLOCK
@@ -19,6 +20,7 @@ from softclock.sampling.state import Records
 LONG_BRANCH = 0.25  # beyond this, saturation makes the likelihood nearer a Gaussian in the log than in the root
 MOST_LOG_WEIGHT = 10.0  # the likelihood of more changes than this is near enough a Gaussian in the root
 PARAMETER_OFFSET = 0.1  # the likelihood levels off as alpha nears 0
+PROBES, CLIFF = 0.02 * 1.5 ** np.arange(14), 2.0  # steps in a log parameter, taken until lnL falls by this much
 BLOCK_DIFFICULTY = 1.2  # the variance of a block's log ratio, for an acceptance of 58%
 
 
@@ -49,8 +51,33 @@ def surrogate(substitution: Substitution | None, site: tuple[Locus, Floats | Non
     quadratic = Quadratic.expansion(
         fit, np.where(short, SQRT, LOG), np.where(is_branch, 0, PARAMETER_OFFSET), log_weight
     )
+    _respect_cliffs(quadratic, locus, substitution)
     couplings = in_logs[:n_branches, n_branches:].sum(axis=0) / (1 - in_logs[:n_branches, :n_branches].sum())
     return Surrogate(quadratic, couplings)
+
+
+def _respect_cliffs(quadratic: Quadratic, locus: Locus, substitution: Substitution | None) -> None:
+    """On a plateau, as for a small alpha, derivatives do not see the fall beyond it. There, fit a parabola to that."""
+    n_branches, point = locus.tree.n_branches, quadratic.centre
+    data = pack([locus], substitution)
+    work = workspace(data)
+
+    def height(index: int, factor: float) -> float:
+        moved = point.copy()
+        moved[index] *= factor
+        return propose(data, work, 0, moved, moved[n_branches:])
+
+    for index in range(n_branches, len(point)):
+        top, rises, chords = height(index, 1), [], []
+        for sign in (-1, 1):
+            for factor in np.exp(sign * PROBES):
+                if (fall := top - height(index, factor)) > CLIFF:
+                    break
+            rises.append(np.log((point[index] * factor + PARAMETER_OFFSET) / (point[index] + PARAMETER_OFFSET)))
+            chords.append(-fall / rises[-1])
+        bend = 2 * (chords[1] - chords[0]) / (rises[1] - rises[0])
+        if -np.inf < bend < 2 * quadratic.curvature[index, index]:
+            quadratic.curvature[index, index], quadratic.slope[index] = bend, chords[1] - bend * rises[1] / 2
 
 
 def _concave(hessian: Floats) -> Floats:
