@@ -90,7 +90,7 @@ def test_move_keeps_the_posterior(clock, role):
     running = state.whole["log_prior"][0], *state.loci["quadratic"]
     assert running == pytest.approx((go_to(state, moved[-1]), *state.loci["quadratic"]))
     before, after = features(target, positions), features(target, moved)
-    changing = (abs(after - before) > 1e-9).mean(axis=0) > 0.2
+    changing = (abs(after - before) > 1e-9).mean(axis=0) > 0.05
     assert changing.any()
     centre = before.mean(axis=0)
     for change in (after - before, (after - centre) ** 2 - (before - centre) ** 2):

@@ -52,6 +52,9 @@ def surrogate(substitution: Substitution | None, site: tuple[Locus, Floats | Non
         fit, np.where(short, SQRT, LOG), np.where(is_branch, 0, PARAMETER_OFFSET), log_weight
     )
     _respect_cliffs(quadratic, locus, substitution)
+    np.fill_diagonal(quadratic.curvature, -abs(quadratic.curvature.diagonal()))
+    if site[1] is None:  # the first stand-in is sampled uncorrected, so nothing else would stop a runaway
+        quadratic.curvature[:] = _concave(quadratic.curvature.astype(float))
     couplings = in_logs[:n_branches, n_branches:].sum(axis=0) / (1 - in_logs[:n_branches, :n_branches].sum())
     return Surrogate(quadratic, couplings)
 
