@@ -1,6 +1,8 @@
 """Parse the command line, call one command, and turn errors into messages and exit statuses."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
@@ -37,6 +39,9 @@ def main(words: list[str] | None = None) -> int:
     # Our own threads do the parallel work; BLAS threads would only spin beside them.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    # Searching the libraries' objects for garbage, while importing and again at exit, is a tenth of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parse(sys.argv[1:] if words is None else words)
