@@ -22,7 +22,8 @@ CONTROL = "simulated.ctl"
 COUNTS = {"burnin": 300, "sampfreq": 2, "nsample": 2000}
 # The command line, with short rounds and a checkpoint after each.
 EAGER = """
-import sys
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its background jobs ignore it
 from softclock.analyses import resuming
 from softclock.cli.main import main
 from softclock.sampling import chains
@@ -122,7 +123,7 @@ def test_a_run_killed_again_and_again_gives_the_same_sample(tmp_path, options):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_summarises_what_it_has(tmp_path, stop):
-    process = start("out", "--set", "nsample=1000000", "--set", "sampfreq=5")
+    process = start("out", "--set", "nsample=200000", "--set", "sampfreq=5")
     wait_for_checkpoint(
         process, tmp_path / "out/checkpoint.npz", lambda progress: progress.stage == 2 and progress.n_draws > 50
     )
