@@ -29,7 +29,7 @@ class Watch:
 
     def __init__(self, chains: Chains) -> None:
         self.chains = chains
-        self.seconds_per_iteration = self.worst_ess = math.nan
+        self.seconds_per_iteration = self.worst_ess = self._pace = math.nan
         self._last, self._next_look = (time.perf_counter(), self._done), 0.0
 
     @property
@@ -46,7 +46,9 @@ class Watch:
     def status(self) -> Status:
         (then, done_then), now = self._last, time.perf_counter()
         if self._done > done_then:
-            pace, known = (now - then) / (self._done - done_then), self.seconds_per_iteration
+            # The faster of two rounds, as one may have included compiling or retuning.
+            before, self._pace = self._pace, (now - then) / (self._done - done_then)
+            pace, known = math.nan if math.isnan(before) else min(before, self._pace), self.seconds_per_iteration
             self.seconds_per_iteration = 0.8 * known + 0.2 * pace if pace / 3 < known < 3 * pace else pace
         progress, left = self.chains.progress, self._iterations_left()
         sampling = progress.stage == Stage.SAMPLING
