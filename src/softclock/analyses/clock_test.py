@@ -1,13 +1,13 @@
 """The likelihood-ratio test of the strict clock (Felsenstein 1981), for each locus and for all together."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from scipy.special import chdtrc
 
+from softclock.analyses.writing import destination_if_asked
 from softclock.arrays import Floats
 from softclock.errors import InputError
 from softclock.io.data import DUMMY_SITES, species_with_data
@@ -144,8 +144,7 @@ def clock_test(
         )
     if not any(_freedom(model.tip_ages, locus) for locus in model.loci):
         raise InputError(f"{path}: no locus can test the clock; that takes three species, or four with dated tips")
-    writing = write or out is not None
-    with Destination(analysis.name, out, analysis.inputs) if writing else nullcontext() as destination:
+    with destination_if_asked(analysis.name, write, out, analysis.inputs) as destination:
         with Executor(min(threads or available_cores(), len(model.loci)), scheduler) as executor:
             tests = tuple(executor.map(_test_locus, model.loci, model.substitution, model.tip_ages))
         result = ClockTest(str(path), _model_name(model), tests)
