@@ -101,7 +101,8 @@ def describe_model(model: Model) -> dict[str, Any]:
     """Two runs can be pooled only where this is the same."""
 
     def fields(part: Any) -> dict[str, Any] | None:
-        return part and asdict(part)
+        # Checkpoints are known by a hash of this, and those of format 1 have no `relative`.
+        return part and {name: value for name, value in asdict(part).items() if (name, value) != ("relative", False)}
 
     substitution = model.substitution
     return {

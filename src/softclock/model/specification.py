@@ -47,6 +47,7 @@ class LocusPrior(Gamma):
 
     concentration: float = 1.0
     iid: bool = False  # conditional iid, not gamma-Dirichlet
+    relative: bool = False  # it is on the value times the root's age, and so says nothing of the scale of time
 
 
 @dataclass(frozen=True)

@@ -54,10 +54,12 @@ class Chains:
             self._adopt(self.progress)
 
     def _start(self) -> Progress:
+        """Where the fossils and the clock conflict, either may win, so every other chain starts on the clock's side."""
         chains = []
-        for seed in np.random.SeedSequence(self.settings.seed).spawn(self.settings.chains):
+        for index, seed in enumerate(np.random.SeedSequence(self.settings.seed).spawn(self.settings.chains)):
             rng = np.random.Generator(np.random.PCG64(seed))
-            chains.append(Chain(start(self.target, self.quadratics.loci, rng), dict(rng.bit_generator.state)))
+            position = start(self.target, self.quadratics.loci, rng, by_clock=index % 2 == 1)
+            chains.append(Chain(position, dict(rng.bit_generator.state)))
         return Progress(
             self.settings.seed,
             tuple(chains),

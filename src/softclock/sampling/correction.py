@@ -12,7 +12,7 @@ from softclock.arrays import Floats, Ints
 from softclock.jit import bare_kernel, inline_kernel
 from softclock.likelihood.incremental import accept, propose
 from softclock.sampling.metropolis import accepts
-from softclock.sampling.state import Records, State, record
+from softclock.sampling.state import Records, State, copy_state, record
 
 BLOCK = record(integers="start stop first_locus end_locus tried accepted")
 
@@ -26,27 +26,6 @@ class Correction(NamedTuple):
     passes: int  # through a block, before it is corrected
     n_plain: int  # single moves in each iteration that ignore the stand-in, and so reach tails that it lacks
     plain_moves: Ints  # to draw those from
-
-
-@inline_kernel
-def _copy(source: Any, target: Any, start: int, stop: int) -> None:
-    for index in range(start, stop):
-        target[index] = source[index]
-
-
-@bare_kernel
-def copy_state(source: State, target: State, first_locus: int, end_locus: int) -> None:
-    n_nodes = source.nodes.size
-    first_branch, end_branch = source.loci[first_locus].first_branch, source.loci[end_locus - 1].end_branch
-    _copy(source.whole, target.whole, 0, 1)
-    _copy(source.over_loci, target.over_loci, 0, source.over_loci.size)
-    _copy(source.nodes, target.nodes, 0, n_nodes)
-    _copy(source.counted_ages, target.counted_ages, 0, n_nodes)
-    _copy(source.knots, target.knots, 0, source.knots.size)
-    _copy(source.loci, target.loci, first_locus, end_locus)
-    _copy(source.pieces, target.pieces, first_locus * n_nodes, end_locus * n_nodes)
-    _copy(source.branches, target.branches, first_branch, end_branch)
-    _copy(source.pull, target.pull, first_branch, end_branch)
 
 
 @bare_kernel

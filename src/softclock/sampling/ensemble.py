@@ -30,7 +30,7 @@ LARGE, TOO_LARGE = 100, 400  # parameters
 FIRST_WINDOW, FEWEST_WINDOWS, MOST_WINDOWS, WINDOW_GROWTH = 100, 5, 13, 1.5
 WINDOW_DRAWS = 400  # of each walker, at most, to fit the move to
 SETTLED_SHARE = 0.4  # of any coordinate's variance that may lie between the quarters of walkers' windows
-EVOLUTION_SHARE = 0.2  # of the steps
+EVOLUTION_SHARE, LEAP_SHARE = 0.2, 0.1  # of the steps
 STEPS_PER_ESS = 200  # where --ess gives up; N counts as at least 1,000
 ADVICE = "remove `sampler = emcee` to use the default sampler"
 
@@ -77,7 +77,8 @@ class _Ensemble:
         self.posterior = Walkers(target, Quadratics.of(target, None, executor).loci)
         self.columns = target.columns(settings.branch_rates)
         self.rng = np.random.default_rng(settings.seed)
-        starts = np.array([self.posterior.start(self.rng) for _ in range(max(WALKERS, settings.chains))])
+        n_walkers = max(WALKERS, settings.chains)
+        starts = np.array([self.posterior.start(self.rng, by_clock=index % 2 == 1) for index in range(n_walkers)])
         self.n_walkers, self.size = starts.shape
         legacy = np.random.RandomState(self.rng.integers(2**32))  # the kind of generator that emcee takes
         self.state = emcee.State(starts, self.posterior(starts), random_state=legacy.get_state())
@@ -87,6 +88,8 @@ class _Ensemble:
         self.move = CrankNicolsonMove(starts.mean(axis=0), np.diag(starts.var(axis=0) + 1e-4))
         # The other move reaches every direction, so there may be fewer walkers than dimensions.
         moves = [(self.move, 1 - EVOLUTION_SHARE), (emcee.moves.DEMove(live_dangerously=True), EVOLUTION_SHARE)]
+        if len(target.model.calibrations) > 1 and not target.floors.any():
+            moves.append((emcee.moves.MHMove(lambda walkers, _: self.posterior.leap(walkers, self.rng)), LEAP_SHARE))
         self.sampler = emcee.EnsembleSampler(*starts.shape, self.posterior, moves=moves, vectorize=True)
         self.kept: list[Floats] = []  # walker x column
         self.steps = self.burnin = 0

@@ -6,12 +6,12 @@ import numpy as np
 
 from softclock.arrays import Floats
 from softclock.jit import bare_kernel, inline_kernel, kernel
-from softclock.sampling.correction import Correction, copy_state, correct
-from softclock.sampling.fossil_moves import Fossils, update_fossils
+from softclock.sampling.correction import Correction, correct
+from softclock.sampling.fossil_moves import Fossils, leap_with_fossils, update_fossils
 from softclock.sampling.metropolis import sweep
 from softclock.sampling.position import write_position
 from softclock.sampling.rate_prior import sum_over_loci
-from softclock.sampling.state import Records, State
+from softclock.sampling.state import Records, State, copy_state
 
 
 class Round(NamedTuple):
@@ -46,6 +46,14 @@ def iterate(
             _corrected_iteration(state, moves, entries, correction, number, plan.gain, rng)
         if fossils is not None:
             update_fossils(state, fossils, rng)
+            for _ in range(1 + fossils.rows.size // 4):
+                leap = moves[fossils.leaps[int(rng.random() * fossils.leaps.size)]]
+                if correction is None:
+                    leap_with_fossils(state, fossils, leap, entries, rng)
+                else:
+                    copy_state(state, correction.backup, 0, state.loci.size)
+                    if leap_with_fossils(state, fossils, leap, entries, rng):
+                        correct(state, correction, 0, state.loci.size, 1.0, rng)
         if (number + 1) % plan.thinning == 0:
             write_position(state, correction is not None, draws[kept])
             kept += 1

@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from softclock.jit import bare_kernel, inline_kernel
+from softclock.sampling.leaps import draw_leap
 from softclock.sampling.moves import (
+    LEAP,
     LENGTH,
     RATE,
     RIDGE,
@@ -81,13 +83,13 @@ def _jumps(state: State, move: Record) -> float:
 
 
 @inline_kernel
-def _propose(state: State, move: Record, entries: Records, step: float) -> tuple[float, float, float]:
+def propose_move(state: State, move: Record, entries: Records, step: float) -> tuple[float, float, float]:
     """The log Jacobian, and the changes in log prior and quadratic."""
     whole, kind = state.whole[0], move.kind
     log_jacobian = prior = quadratic = 0.0
     if kind == SLIDE:
         log_jacobian = slide_age(state, move, entries, step)
-    elif kind == STRETCH:
+    elif kind in (STRETCH, LEAP):
         log_jacobian = stretch_ages(state, move, entries, step)
     elif kind == WARP:
         log_jacobian = warp_ages(state, move, entries, step)
@@ -122,9 +124,9 @@ def _propose(state: State, move: Record, entries: Records, step: float) -> tuple
         quadratic += update_quadratic(state, locus, first_branch)
 
     for row, weight in ((MU, move.mu_weight), (SIGMA2, move.sigma2_weight)):
-        if weight != 0:
+        if weight != 0 or (state.over_loci[row].relative and state.nodes[whole.root].touched):
             state.over_loci[row].log_bar += move.bars * weight * step
-            prior += update_over_loci(state.over_loci[row], state.loci.size)
+            prior += update_over_loci(state, row)
     return log_jacobian, prior, quadratic
 
 
@@ -158,8 +160,12 @@ def sweep(
         if number >= 0 and (number + index) & (move.period - 1):
             continue
         for _ in range(move.repeats):
-            log_jacobian, prior, quadratic = _propose(state, move, entries, move.step * bactrian(rng))
-            log_ratio = log_jacobian + prior + power * quadratic
+            if move.kind == LEAP:
+                step, log_hastings = draw_leap(state, move.first_anchor, move.end_anchor, rng)
+            else:
+                step, log_hastings = move.step * bactrian(rng), 0.0
+            log_jacobian, prior, quadratic = propose_move(state, move, entries, step)
+            log_ratio = log_hastings + log_jacobian + prior + power * quadratic
             accepted = accepts(log_ratio, rng)
             if gain > 0 and not move.fixed:
                 adapt(move, log_ratio - FORGIVEN * _jumps(state, move), gain * min(move.period, 2))

@@ -15,6 +15,7 @@ from softclock.sampling.state import Record, Records, State, duration, record, t
 (
     SLIDE,  # one age, between its children and its parent
     STRETCH,  # many ages, each by its own weight
+    LEAP,  # a stretch that is aimed at a calibration
     WARP,  # the ages of a clade within a slice of time
     SQUEEZE,  # a calibrated age, with all ages between it and the next calibrated ones
     SWAP,  # the ages of two calibrated nodes that are near each other in time
@@ -23,13 +24,14 @@ from softclock.sampling.state import Record, Records, State, duration, record, t
     RATE,  # one piece, which its descendants follow under the correlated clock
     SCALE,  # only what the move's weights name
     SPREAD,  # sigma2, with the rates that the data leave free
-) = range(10)
+) = range(11)
 MOVE = record(
     reals="step mu_weight sigma2_weight cut",
     # start, stop: its entries. node: for SQUEEZE and SWAP. branch: for LENGTH, or a substitution parameter; else -1.
+    # first_anchor, end_anchor: the calibrated nodes that a LEAP moves.
     # It runs when the sweep's number plus its own index is a multiple of `period`, a power of 2.
     # key: names the move, so that its step outlasts a new schedule.
-    integers="kind first_locus end_locus start stop node branch period repeats key",
+    integers="kind first_locus end_locus start stop node branch first_anchor end_anchor period repeats key",
     # bars: mu_bar and sigma2_bar go along. loose: every branch keeps its rate. fixed: its step is not tuned.
     # together: all branches below the first change alike, so each is held by its descendants' data too.
     flags="bars loose together fixed",

@@ -115,7 +115,7 @@ def go_to(state: State, position: Floats) -> float:
         close_locus(locus, True)
     sum_over_loci(state)
     for row in range(1 if whole.clock == STRICT else 2):
-        update_over_loci(state.over_loci[row], state.loci.size)
+        update_over_loci(state, row)
         close_over_loci(state.over_loci[row], True)
         total += state.over_loci[row].term
     whole.log_prior = total

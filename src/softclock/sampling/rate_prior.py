@@ -72,9 +72,14 @@ def scale_sigma2(state: State, locus: int, step: float) -> None:
 
 
 @inline_kernel
-def update_over_loci(prior: Record, n_loci: int) -> float:
+def update_over_loci(state: State, row: int) -> float:
+    prior, n_loci = state.over_loci[row], state.loci.size
+    total, total_log, log_bar = prior.total, prior.total_log, prior.log_bar
+    if prior.relative:
+        age = state.nodes[state.whole[0].root].age
+        total, total_log, log_bar = total * age, total_log + n_loci * math.log(age), log_bar + math.log(age)
     prior.term = loci_log_density(
-        prior.shape, prior.rate, prior.concentration, prior.iid, n_loci, prior.total, prior.total_log, prior.log_bar
+        prior.shape, prior.rate, prior.concentration, prior.iid, n_loci, total, total_log, log_bar
     )
     return prior.term - prior.old_term
 

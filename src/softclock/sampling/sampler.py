@@ -101,7 +101,7 @@ def advance(sampler: Sampler, exact_data: Any, normaliser: Normaliser | None, ta
         raise AnalysisError("the chain stands where the posterior is 0; look for hard bounds that leave no room")
 
     correction = None if task.blocks is None else _correction(sampler, state, exact_data, task.blocks)
-    fossils = None if normaliser is None else Fossils.of(target.model, normaliser)
+    fossils = None if normaliser is None else Fossils.of(target.model, normaliser, state, moves)
     width = max(fields.log_rates.start, max(task.columns.values()) + 1)
     draws, sums = np.empty((task.plan.n_draws, width)), np.zeros(len(state.pieces))
     iterate(state, moves, sampler.entries, correction, fossils, task.plan, rng, draws, sums)

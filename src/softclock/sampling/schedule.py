@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from softclock.arrays import Floats, Ints
-from softclock.model.calibrations import Calibration
 from softclock.model.specification import Clock
 from softclock.sampling.directions import AgeRegression, directions, smooth_pace
 from softclock.sampling.moves import (
     ENTRY,
+    LEAP,
     LENGTH,
     MOVE,
     RATE,
@@ -32,9 +32,9 @@ ROLES = {
     "followers": (STRETCH, 0.05),
     "clade": (STRETCH, 0.05),
     "slice": (WARP, 0.3),
-    "leap": (STRETCH, 0.5),
-    "clade leap": (STRETCH, 0.5),
-    "tree leap": (STRETCH, 0.5),
+    "leap": (LEAP, 1.0),
+    "clade leap": (LEAP, 1.0),
+    "tree leap": (LEAP, 1.0),
     "squeeze": (SQUEEZE, 0.2),
     "whole tree": (STRETCH, 0.05),
     "pace": (STRETCH, 0.05),
@@ -136,8 +136,8 @@ class Schedule:
                 # Slices of 4, 8, 16... nodes at every 1, 2, 4... levels cover even a ladder at every scale.
                 effort = tries[[node, *tree.children[node]]].max() * (2 if calibration else 1)
                 self._add_clade(group, ages, SLICE_NODES * (depth[node] & -depth[node]), effort)
-            if calibration and calibration.kind == "S2N":
-                self._add_leaps(group, calibration)
+            if calibration:
+                self._add_leaps(group)
 
     def _clade(self, node: int) -> tuple[dict[str, int], bool]:
         """Its entries, and whether it has braced nodes, whose partners elsewhere must go along."""
@@ -160,16 +160,15 @@ class Schedule:
             cut = lowest / (ages[self.tree.parent[node]] - floor)
             self._add("slice", group, cut=cut, together=True, **how_often, **span)
 
-    def _add_leaps(self, group: int, calibration: Calibration) -> None:
-        """From one part of a mixture to the other, which tuned steps would never reach."""
-        weight = calibration.parameters[0]
-        ages = calibration.quantile([weight / 2, (1 + weight) / 2, (1 - weight) / 2, 1 - weight / 2])
-        first_is_younger = calibration.parameters[1] <= calibration.parameters[4]
-        younger, older = ages[:2] if first_is_younger else ages[2:]
-        leap = {"step": max(np.log(older / max(younger, 1e-3 * older)), 1e-3), "fixed": True}
-        self._add("leap", group, **leap, **self._for_ages({group: 1.0}))
-        self._add("clade leap", group, together=True, **leap, **self._clade(self.target.leaders[group])[0])
-        self._add("tree leap", group, **leap, **self._whole_tree)
+    def _add_leaps(self, group: int) -> None:
+        node = self.target.leaders[group]
+        first, end = np.searchsorted(self.target.anchors["node"], [node, node + self.clade_size[node] // 2])
+        leap = {"fixed": True, "first_anchor": first}
+        self._add("leap", group, end_anchor=first + 1, period=2, **leap, **self._for_ages({group: 1.0}))
+        if self.clade_size[node] > 3:
+            span = self._clade(node)[0]
+            period = 4 * _period(span["stop"] - span["start"])
+            self._add("clade leap", group, end_anchor=end, period=period, together=True, **leap, **span)
 
     @property
     def _whole_tree(self) -> dict[str, Any]:
@@ -189,6 +188,7 @@ class Schedule:
         model, whole = self.target.model, self.every_node
         tries = 3 if self.tree.n_tips > LARGE_TREE else 1  # there the scale is the slowest mode, and these cost little
         self._add("whole tree", repeats=tries, **self._whole_tree)
+        self._add("tree leap", end_anchor=len(model.calibrations), period=2, fixed=True, **self._whole_tree)
         if regression:
             calibrated = set(self.target.group_of[list(model.calibrations)].tolist())
             pace = smooth_pace(regression, calibrated) if model.tip_ages is None else regression.pace

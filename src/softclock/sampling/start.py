@@ -15,12 +15,12 @@ from softclock.sampling.target import Target
 SHORTEST = 0.05  # of the mean branch: keeps starting ages apart
 
 
-def start(target: Target, quadratics: list[Quadratic], rng: np.random.Generator) -> Floats:
-    """The quadratics' centres serve as estimates. The prior has none."""
+def start(target: Target, quadratics: list[Quadratic], rng: np.random.Generator, by_clock: bool = False) -> Floats:
+    """The quadratics' centres serve as estimates. The prior has none. `by_clock` lets the data overrule soft bounds."""
     model, fields, tree = target.model, target.fields, target.model.tree
     lengths = [each.centre[: locus.tree.n_branches] for each, locus in zip(quadratics, model.loci, strict=False)]
     parameters = np.concatenate([[], *(each.centre[len(own) :] for each, own in zip(quadratics, lengths, strict=True))])
-    ages = _place_ages(target, _heights(target, lengths), rng)
+    ages = _place_ages(target, _heights(target, lengths), rng, by_clock and bool(lengths))
     durations = tree.durations(ages)
     position = np.zeros(fields.size)
     position[fields.ages] = ages[tree.root :]
@@ -44,7 +44,8 @@ def start(target: Target, quadratics: list[Quadratic], rng: np.random.Generator)
     position[fields.log_mu] = log_rates[:, tree.root]
     position[LOG_MU_BAR] = log_rates[:, tree.root].mean()
     if model.sigma2_prior:
-        position[LOG_SIGMA2_BAR] = math.log(model.sigma2_prior.mean) + rng.normal(0, 0.5)
+        unit = ages[tree.root] if model.sigma2_prior.relative else 1.0
+        position[LOG_SIGMA2_BAR] = math.log(model.sigma2_prior.mean / unit) + rng.normal(0, 0.5)
         position[fields.log_sigma2] = position[LOG_SIGMA2_BAR]
     return position
 
@@ -67,14 +68,14 @@ def _heights(target: Target, lengths: list[Floats]) -> Floats:
     return np.array(heights)
 
 
-def _place_ages(target: Target, heights: Floats, rng: np.random.Generator) -> Floats:
+def _place_ages(target: Target, heights: Floats, rng: np.random.Generator, by_clock: bool) -> Floats:
     model, tree = target.model, target.model.tree
     parents = {
         index: {int(target.group_of[tree.parent[node]]) for node in group if node != tree.root}
         for index, group in enumerate(target.groups)
     }
     order = list(TopologicalSorter(parents).static_order())
-    low, high = _windows(target, order, parents)
+    low, high = _windows(target, order, parents, by_clock)
     ages, tilt = target.floors.copy(), rng.uniform(0.7, 1.4)
     for index in order:
         group = list(target.groups[index])
@@ -86,16 +87,16 @@ def _place_ages(target: Target, heights: Floats, rng: np.random.Generator) -> Fl
         else:
             node = min(group, key=lambda member: ages[tree.parent[member]])
             above, floor = ages[tree.parent[node]], target.floors[node]
-            share = (heights[node] / heights[tree.parent[node]]) ** (tilt * rng.uniform(0.8, 1.25))
+            share = (heights[node] / heights[tree.parent[node]]) ** (1 if by_clock else tilt * rng.uniform(0.8, 1.25))
             top, age = min(high[index], above), floor + (above - floor) * share
         ages[group] = age if low[index] < age < top else low[index] + (top - low[index]) * share
     return ages
 
 
-def _windows(target: Target, order: list[int], parents: dict[int, set[int]]) -> tuple[Floats, Floats]:
+def _windows(target: Target, order: list[int], parents: dict[int, set[int]], by_clock: bool) -> tuple[Floats, Floats]:
     """For each free age, a range that leaves room for all below it. Soft bounds count unless they conflict."""
     model = target.model
-    for limits in ("limits", "hard_limits"):
+    for limits in ("limits", "hard_limits")[by_clock:]:
         low, high = target.floors[target.leaders], np.full(len(order), math.inf)
         for node, calibration in model.calibrations.items():
             index, (minimum, maximum) = target.group_of[node], getattr(calibration, limits)

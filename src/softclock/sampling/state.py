@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softclock.arrays import Floats, Ints
-from softclock.jit import inline_kernel
+from softclock.jit import bare_kernel, inline_kernel
 
 Record = Any  # one element of a structured array
 Records = NDArray[Any]
@@ -55,7 +55,7 @@ LOCUS = record(
     integers="first_branch first_parameter end_branch curvature",
 )
 # The prior over loci on mu (row MU) or sigma2 (row SIGMA2).
-OVER_LOCI = record(changing="total total_log log_bar term", reals="shape rate concentration", flags="iid")
+OVER_LOCI = record(changing="total total_log log_bar term", reals="shape rate concentration", flags="iid relative")
 MU, SIGMA2 = 0, 1
 WHOLE = record(
     changing="normaliser",  # of the birth-death prior
@@ -82,6 +82,7 @@ class State(NamedTuple):
     touched_branches: Ints
     # The rest is read only, and shared by chains.
     calibrations: Floats
+    anchors: Records
     log_factorial: Floats
     slope: Floats
     curvature: NDArray[np.float32]  # each locus's matrix, from `LOCUS.curvature`
@@ -89,6 +90,27 @@ class State(NamedTuple):
     def copy(self) -> "State":
         shared = self._fields.index("calibrations")
         return State(*(array.copy() for array in self[:shared]), *self[shared:])  # type: ignore[arg-type]
+
+
+@inline_kernel
+def _copy(source: Any, target: Any, start: int, stop: int) -> None:
+    for index in range(start, stop):
+        target[index] = source[index]
+
+
+@bare_kernel
+def copy_state(source: State, target: State, first_locus: int, end_locus: int) -> None:
+    n_nodes = source.nodes.size
+    first_branch, end_branch = source.loci[first_locus].first_branch, source.loci[end_locus - 1].end_branch
+    _copy(source.whole, target.whole, 0, 1)
+    _copy(source.over_loci, target.over_loci, 0, source.over_loci.size)
+    _copy(source.nodes, target.nodes, 0, n_nodes)
+    _copy(source.counted_ages, target.counted_ages, 0, n_nodes)
+    _copy(source.knots, target.knots, 0, source.knots.size)
+    _copy(source.loci, target.loci, first_locus, end_locus)
+    _copy(source.pieces, target.pieces, first_locus * n_nodes, end_locus * n_nodes)
+    _copy(source.branches, target.branches, first_branch, end_branch)
+    _copy(source.pull, target.pull, first_branch, end_branch)
 
 
 @inline_kernel

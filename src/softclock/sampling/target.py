@@ -14,6 +14,7 @@ from softclock.model.loci import Alignment
 from softclock.model.specification import Clock, Gamma, Likelihood, Model
 from softclock.model.substitution import parameter_names, parameter_priors
 from softclock.sampling import state as layout
+from softclock.sampling.leaps import anchors_of
 from softclock.sampling.position import FOSSIL_ERROR, LOG_LIKELIHOOD, LOG_MU_BAR, LOG_SIGMA2_BAR, Fields
 from softclock.sampling.state import Records, State
 
@@ -57,6 +58,10 @@ class Target:
         for group in self.model.braces or ():
             floors[list(group)] = floors[list(group)].max()
         return floors
+
+    @cached_property
+    def anchors(self) -> Records:
+        return anchors_of(self.model, self.floors)
 
     @cached_property
     def parameters(self) -> list[dict[str, Gamma]]:
@@ -134,7 +139,7 @@ class Target:
         pieces, branches, loci = self._loci(quadratics)
         over_loci = np.zeros(2, layout.OVER_LOCI)
         for row, prior in zip(over_loci, (model.rate_prior, model.sigma2_prior or model.rate_prior), strict=True):
-            for name in ("shape", "rate", "concentration", "iid"):
+            for name in ("shape", "rate", "concentration", "iid", "relative"):
                 row[name] = getattr(prior, name)
         matrices = [quadratic.curvature.ravel() for quadratic in quadratics]
         return State(
@@ -152,6 +157,7 @@ class Target:
             np.zeros(len(pieces), dtype=np.int64),
             np.zeros(len(branches), dtype=np.int64),
             np.array([density.row for density in densities]),
+            self.anchors,
             np.cumsum(np.log(np.arange(len(nodes)).clip(1))),
             np.concatenate([np.zeros(0), *(quadratic.slope for quadratic in quadratics)]),
             matrices[0] if len(matrices) == 1 else np.concatenate([np.zeros(0, np.float32), *matrices]),

@@ -24,6 +24,7 @@ from softclock.likelihood.approximation import Quadratic
 from softclock.likelihood.exact import log_likelihood
 from softclock.model.special import log_normal_cdf
 from softclock.model.specification import Likelihood
+from softclock.sampling.leaps import draw_leap
 from softclock.sampling.position import LOG_LIKELIHOOD, LOG_MU_BAR, LOG_SIGMA2_BAR, go_to
 from softclock.sampling.rate_prior import CORRELATED, STRICT, clock_sigma2
 from softclock.sampling.start import start
@@ -81,10 +82,20 @@ class Walkers:
             total += log_likelihood(locus, model.substitution, lengths[:, first:middle], lengths[:, middle:end])
         return total
 
-    def start(self, rng: np.random.Generator) -> Floats:
+    def leap(self, walkers: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Scale time so that some calibration holds. Also gives the log Hastings ratios."""
+        moved, log_ratios = walkers.copy(), np.zeros(len(walkers))
+        _leap(self.state, self.chart, moved, log_ratios, rng)
+        if self.target.model.clock == CORRELATED:  # there sigma2 is per unit of time
+            first, log_factors = len(self.chart.floors) + self.chart.n_rates, walkers[:, :1] - moved[:, :1]
+            moved[:, first : first + self.chart.n_variances] *= np.exp(self.chart.root * log_factors)
+            log_ratios += self.chart.n_variances * self.chart.root * log_factors[:, 0]
+        return moved, log_ratios
+
+    def start(self, rng: np.random.Generator, by_clock: bool = False) -> Floats:
         """One walker, with the ages of a Metropolis chain's start."""
         target, chart, tree = self.target, self.chart, self.target.model.tree
-        position = start(target, self.quadratics, rng)
+        position = start(target, self.quadratics, rng, by_clock)
         ages, coordinates = np.empty((2, len(chart.floors)))
         ages[chart.free_age[tree.root :]] = position[target.fields.ages]
         unit = ages[0] - chart.floors[0]
@@ -174,6 +185,18 @@ def _visit(state: State, chart: Chart, walkers: Floats, positions: Floats, lengt
         for index in range(state.branches.size):
             lengths[row, index] = state.branches[index].length
     return log_priors
+
+
+@kernel
+def _leap(state: State, chart: Chart, walkers: Floats, log_ratios: Floats, rng: np.random.Generator) -> None:
+    """Without dated tips, the first coordinate alone scales every age."""
+    free_ages = np.empty(chart.floors.size)
+    for row in range(len(walkers)):
+        _place_ages(chart, walkers[row], free_ages)
+        for node in range(state.whole[0].root, state.nodes.size):
+            state.nodes[node].age = free_ages[chart.free_age[node]]
+        step, log_ratios[row] = draw_leap(state, 0, state.anchors.size, rng)
+        walkers[row, 0] += step
 
 
 @bare_kernel
