@@ -47,6 +47,13 @@ class Analysis:
     notices: tuple[str, ...] = ()  # what the user should know about how the input was understood
     warnings: frozenset[str] = frozenset()  # those of the notices that point to a likely mistake
 
+    @property
+    def reads_hessian(self) -> bool:
+        """As against computing one, or needing none."""
+        usedata = self.settings.get("usedata", "")
+        named = len(usedata.replace(",", " ").split()) > 1 or "hessianfile" in self.settings
+        return usedata.startswith("2") and (named or any(path.name == "in.BV" for path in self.inputs))
+
     def announce(self) -> None:
         for notice in self.notices:
             logging.getLogger("softclock").log(

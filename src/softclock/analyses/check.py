@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from scipy.special import gammaincinv
 
 from softclock.analysis import Analysis
 from softclock.draws import age_column
@@ -20,7 +21,7 @@ from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, 
 from softclock.sampling.cost import Forecast, forecast
 from softclock.sampling.status import spoken
 from softclock.table import format_screen, printable
-from softclock.units import shown
+from softclock.units import date_text, has_dates, shown
 
 MOST_LOCI = 30  # rows on the screen
 OVERLAP = 0.25  # the chance of the wrong order from which two calibrations are listed
@@ -47,6 +48,7 @@ class Check:
     def __str__(self) -> str:
         analysis = self.analysis
         sections = {"Files": (str(path) for path in analysis.inputs), "Data": _data(analysis)}
+        sections |= {"Dates of the tips": _dates(analysis)} if has_dates(analysis.time_scale) else {}
         if not analysis.hessian_only:
             sections |= {"Calibrations": _calibrations(analysis), "Conflicts": _conflicts(analysis, self.overlaps)}
         if self.forecast:
@@ -109,6 +111,14 @@ def _data(analysis: Analysis) -> Lines:
             yield f"and {counted(len(model.loci) - MOST_LOCI, 'more locus', 'more loci')}"
 
 
+def _dates(analysis: Analysis) -> Lines:
+    """Oldest first, so that a misread one stands out at either end."""
+    names, ages = analysis.model.tree.names, analysis.model.tip_ages
+    assert ages is not None
+    rows = ([names[tip], date_text(ages[tip], analysis.time_scale), ages[tip]] for tip in np.argsort(-ages))
+    yield from format_screen(["tip", "date", "age"], rows).split("\n")
+
+
 def _locus_row(locus: Locus, model: Model) -> list[object]:
     data, present = locus.data, species_with_data(locus)
     sizes: list[object] = [data.values.shape[1] if isinstance(data, Characters) else None, None, None]
@@ -130,7 +140,8 @@ def _likelihood(analysis: Analysis) -> str:
         return "the data are not read"
     if model.likelihood == Likelihood.APPROXIMATE:
         source = "the Hessian file" if model.loci[0].fit else f"a Hessian to be computed under {name}"
-        return f"approximate likelihood from {source}, with the {model.transform.name} transform"
+        fallback = "; the exact one if that would move an age" * (not analysis.reads_hessian)
+        return f"approximate likelihood from {source}, with the {model.transform.name} transform{fallback}"
     if model.likelihood == Likelihood.NONE:
         return "the prior alone, without the sequences"
     return f"exact likelihood under {name}"
@@ -184,6 +195,11 @@ def describe_age_prior(model: Model) -> str:
     rates = f"birth {process.birth:g}, death {process.death:g}, sampling {process.sampling:g}"
     if model.braces is not None:
         return "flat, apart from the calibrations"
+    if prior := process.birth_prior:
+        return (
+            f"birth-death with serial sampling: birth, death and psi as {process.birth:g} : {process.death:g} : "
+            f"{process.serial_sampling:g}, and Gamma({prior.shape:g}, {prior.rate:g}) on birth times the root's age"
+        )
     if model.tip_ages is not None:
         return f"birth-death with serial sampling: {rates}, psi {process.serial_sampling:g}"
     return f"birth-death, {'multiplicative' if process.multiplicative else 'conditional'}: {rates}"
@@ -196,7 +212,8 @@ def _priors(model: Model) -> Lines:
         "rate": _gamma(model.rate_prior, len(model.loci)),
     }
     if model.sigma2_prior:
-        rows["sigma2"] = _gamma(model.sigma2_prior, len(model.loci))
+        scaled = "; on sigma2 times the root's age" * model.sigma2_prior.relative
+        rows["sigma2"] = _gamma(model.sigma2_prior, len(model.loci)) + scaled
     if model.likelihood == Likelihood.EXACT and model.substitution:
         given = {"kappa": model.substitution.kappa_prior, "alpha": model.substitution.alpha_prior}
         rows |= {name: _gamma(prior) for name, prior in given.items() if prior}
@@ -206,7 +223,7 @@ def _priors(model: Model) -> Lines:
 
 
 def _gamma(prior: Gamma, n_loci: int = 1) -> str:
-    low, high = Calibration.of("G", prior.shape, prior.rate).quantile([0.025, 0.975])
+    low, high = gammaincinv(prior.shape, [0.025, 0.975]) / prior.rate
     text = f"Gamma({prior.shape:g}, {prior.rate:g}): mean {prior.mean:.3g}, 95% from {low:.2g} to {high:.2g}"
     if isinstance(prior, LocusPrior) and (n_loci > 1 or prior.iid):
         text += f"; {'conditional iid' if prior.iid else 'gamma-Dirichlet'} over loci ({prior.concentration:g})"

@@ -103,8 +103,8 @@ def _load(path: Path, overrides: Mapping[str, object], asked: bool | str | Path)
         if any((folder / name).is_file() for folder in (Path(), path.parent)):
             notice += f" {name} is not read without --fixed-distances."
         return replace(analysis, notices=(*analysis.notices, notice)), None
-    if "rgene_gamma" not in control:
-        raise InputError(f"{path}: with fixed distances the prior on the rate is not proposed; add rgene_gamma")
+    if not control.states("rgene_gamma"):
+        raise InputError(f"{path}: with fixed distances the prior on the rate is not chosen for you; state rgene_gamma")
     cure = "correct the path" if asked else "supply it, or name the data with seqfile or usedata = 2 FILE"
     file = files.find(name if isinstance(asked, bool) else str(asked), path, cure)
     loci = (Locus(LocusTree.of(model.tree)),) * len(model.loci)

@@ -15,30 +15,29 @@ from softclock.io.destination import Destination
 from softclock.io.findings import Findings, Species, counted
 from softclock.io.load import Needs, load_settings
 from softclock.io.newick import parse_newick
-from softclock.io.rate_scale import root_depth
 from softclock.io.text import read_text
-from softclock.model.loci import Alignment, Characters
+from softclock.model.loci import Characters
+from softclock.model.substitution import DEFAULT_ALPHA_PRIOR, DEFAULT_KAPPA_PRIOR
 
-EXACT_WORK = 500_000  # species x patterns x states squared, up to which the exact likelihood takes seconds
 _PATH_KEYS = ("treefile", "calibrations", "partitions")
 _COMMENTS = {
     "seqfile": "",
     "partitions": "divides the alignment into loci",
-    "ndata": "number of loci",
+    "ndata": "how many loci to read",
     "seqtype": "0: DNA; 2: protein",
     "treefile": "",
     "outgroup": "roots the tree",
     "calibrations": "a table with the columns name, tips, min and max, in Ma",
     "timeunit": "the model's unit of time; ages are shown in Ma",
     "RootAge": "a maximum, for a root that has none of its own",
-    "usedata": "0: prior only; 1: exact likelihood; 2: approximate, which is faster",
+    "usedata": "0: prior only; 1: exact likelihood; auto: approximate where that is faster and agrees",
     "model": "substitution model",
     "alpha": "0: one rate for all sites; otherwise gamma rates, whose shape is estimated",
     "ncatG": "classes of gamma rates",
     "kappa_gamma": "gamma prior (shape, rate) on the transition/transversion ratio",
     "alpha_gamma": "gamma prior on the shape of gamma rates",
     "clock": "1: strict; 2: independent rates; 3: correlated rates",
-    "BDparas": "birth, death and sampling, for uncalibrated ages; these are uniform",
+    "BDparas": "birth, death and sampling, for uncalibrated ages",
     "rgene_gamma": "gamma prior on the mean rate per unit of time",
     "sigma2_gamma": "gamma prior on how much rates vary among branches",
     "ess": "sample until every parameter has this effective size",
@@ -48,10 +47,10 @@ _SECTIONS = {
     "seqfile": "Data",
     "treefile": "Tree and fossils",
     "usedata": "Likelihood",
-    "clock": "Priors",
+    "clock": "Priors; auto is broad, and the same in any unit of time",
     "ess": "Run",
 }
-_EXAMPLES = {"calibrations": "fossils.csv", "timeunit": "100 Myr", "RootAge": "<1.0", "rgene_gamma": "2 20 1"}
+_EXAMPLES = {"calibrations": "fossils.csv", "timeunit": "100 Myr", "RootAge": "<1.0"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +61,10 @@ class Draft:
     complete: bool  # else the root still needs a maximum
     written: bool
 
+    @property
+    def warnings(self) -> list[str]:
+        return [notice for notice in self.analysis.notices if notice in self.analysis.warnings]
+
     def __str__(self) -> str:
         model = self.analysis.model
         contents = [f"{model.tree.n_tips:,} species", counted(len(model.loci), "locus", "loci")]
@@ -70,7 +73,7 @@ class Draft:
         if not self.complete:
             lines.append("It cannot run yet: give the root a maximum age there, by RootAge or a table of calibrations.")
         lines.append(f"Review its priors, then try `softclock check {shlex.quote(str(self.path))}`.")
-        return "\n".join([*self.analysis.notices, *lines])
+        return "\n".join([*self.warnings, *lines])
 
 
 def init(
@@ -97,20 +100,13 @@ def init(
     settings = _first_settings(alignments, Path(tree), chosen) | chosen
     analysis = load_settings(name, settings | {"usedata": 0}, Needs.DATA)
     model = analysis.model
-    settings = {"ndata": str(len(model.loci)), **_likelihood_settings(analysis)} | settings
+    settings = _parameter_priors(analysis) | settings
     root = model.calibrations.get(model.tree.root)
     if complete := root is not None and root.kind != "L":
-        if settings["clock"] == "3" and "sigma2_gamma" not in chosen:  # there sigma2 is per unit of time
-            settings["sigma2_gamma"] = f"1 {10 * root_depth(model.tree, model.calibrations, model.tip_ages):.2g} 1"
         analysis = load_settings(name, settings)
-        settings["rgene_gamma"] = analysis.settings["rgene_gamma"]
 
     path = Path(out or "") / name
-    text = _format(
-        settings | _paths_from(path.parent, alignments, settings),
-        complete=complete,
-        proposed="rgene_gamma" not in chosen,
-    )
+    text = _format(settings | _paths_from(path.parent, alignments, settings), complete=complete)
     if written := write or out is not None:
         with Destination(path.stem, path.parent, analysis.inputs) as destination:
             destination.write(path, text)
@@ -133,24 +129,20 @@ def _first_settings(alignments: list[Path], tree: Path, chosen: Mapping[str, str
     protein = chosen["seqtype"].lower() in ("2", "protein") if "seqtype" in chosen else False in is_dna
     settings = {"seqfile": ", ".join(map(str, alignments)), "seqtype": "2" if protein else "0", "treefile": str(tree)}
     settings |= {"model": "LG" if protein else "HKY85", "alpha": "0.5", "ncatG": "4"}
-    settings |= {"clock": "2", "sigma2_gamma": "1 10 1", "ess": "1000", "seed": "-1"}
-    settings["BDparas"] = "2 1 0 1.8" if "TipDate" in chosen else "1 1 0 conditional"
+    settings |= {"ndata": "all", "clock": "2", "ess": "1000", "seed": "-1"}
+    settings |= dict.fromkeys(("usedata", "BDparas", "rgene_gamma", "sigma2_gamma"), "auto")
     if "nsample" in chosen:
         del settings["ess"]
-    if "partitions" not in chosen:
-        settings["ndata"] = str(len(is_dna))
     if "calibrations" in chosen and "TipDate" not in chosen:
         settings["timeunit"] = _EXAMPLES["timeunit"]
     return settings
 
 
-def _likelihood_settings(analysis: Analysis) -> dict[str, str]:
-    data = [locus.data for locus in analysis.model.loci]
-    work = sum(part.patterns.size * part.alphabet.n_states**2 for part in data if isinstance(part, Alignment))
-    if work > EXACT_WORK and all(isinstance(part, Alignment) for part in data):
-        return {"usedata": "2"}
-    has_kappa = analysis.model.n_states == 4 and not all(isinstance(part, Characters) for part in data)
-    return {"usedata": "1", "alpha_gamma": "1 1"} | ({"kappa_gamma": "6 2"} if has_kappa else {})
+def _parameter_priors(analysis: Analysis) -> dict[str, str]:
+    model, priors = analysis.model, {"alpha_gamma": DEFAULT_ALPHA_PRIOR}
+    if model.n_states == 4 and not all(isinstance(locus.data, Characters) for locus in model.loci):
+        priors["kappa_gamma"] = DEFAULT_KAPPA_PRIOR
+    return {key: f"{prior.shape:g} {prior.rate:g}" for key, prior in priors.items()}
 
 
 def _paths_from(folder: Path, alignments: list[Path], settings: Mapping[str, str]) -> dict[str, str]:
@@ -164,15 +156,11 @@ def _paths_from(folder: Path, alignments: list[Path], settings: Mapping[str, str
     return paths | {"seqfile": ", ".join(map(relative, alignments))}
 
 
-def _format(settings: Mapping[str, str], *, complete: bool, proposed: bool) -> str:
+def _format(settings: Mapping[str, str], *, complete: bool) -> str:
     lines = ["* A control file for softclock. Text after * is a comment."]
     for key, comment in (_COMMENTS | {key: "" for key in settings if key not in _COMMENTS}).items():
         if key in _SECTIONS:
             lines += ["", f"* {_SECTIONS[key]}"]
-        if key == "rgene_gamma" and proposed:
-            comment += "; proposed from the data" + " if left out" * (key not in settings)
-        elif key == "BDparas" and not settings[key].startswith("1 1 0 "):
-            comment = comment.partition(";")[0]
         if key in settings or (key in _EXAMPLES and (key == "timeunit" or not complete) and "TipDate" not in settings):
             setting = f"{key} = {settings[key]}" if key in settings else f"* {key} = {_EXAMPLES[key]}"
             lines.append(f"{setting:<28}  * {comment}" if comment else setting)

@@ -17,6 +17,7 @@ from softclock.io.limits import MAX_LOCI, MAX_SITES, MAX_TIPS
 from softclock.io.load import load
 from softclock.io.newick import format_newick, parse_newick
 from softclock.io.rate_matrix import BUNDLED, read_rate_matrix
+from softclock.io.rate_scale import USUAL_HEIGHT, mean_height, root_depth
 from softclock.io.run_keys import read_seed
 from softclock.io.species_tree import read_species_tree
 from softclock.io.substitution_keys import read_substitution
@@ -175,12 +176,17 @@ def prior_scenario(path: Path, wishes: Wishes, overrides: dict[str, object]) -> 
     wishes.refuse(["characters"], "with a control file, its alignment decides this")
     control = Control.read(path, overrides, Findings())
     unread = dict.fromkeys(("seqfile", "partitions") if wishes.sites else ())
-    analysis = load(path, **overrides | unread | {"usedata": 0, "print": 1})
+    keys = overrides | unread | {"usedata": 0, "print": 1}
+    analysis = load(path, **keys)
+    if not control.states("rgene_gamma"):  # ours is too flat to draw a usable rate from
+        height = np.nan_to_num(mean_height(analysis.model.tree, analysis.model.loci), nan=USUAL_HEIGHT)
+        analysis = load(path, **keys | {"rgene_gamma": _gamma_around(height / root_depth(analysis.model))})
     analysis.announce()
     model, seed, finder = analysis.model, analysis.chain.seed, InputFiles(path, control.findings)
     substitution, settings, files = _model_keys(control, finder)
+    usedata = control.text("usedata")[:1].lower()
     # What the loader chose, such as a prior on the rate, is written out.
-    settings = analysis.settings | settings | {"usedata": "2" if control.text("usedata")[:1] in ("2", "3") else "1"}
+    settings = analysis.settings | settings | {"usedata": {"2": "2", "3": "2", "a": "auto"}.get(usedata, "1")}
     for key in ("seqfile", "partitions", "hessianfile", "ckpfile", "checkpoint", "finetune", "print"):
         settings.pop(key, None)
     for key, stem in {"treefile": "calibrated", "calibrations": "calibrations"}.items():
@@ -194,6 +200,7 @@ def prior_scenario(path: Path, wishes: Wishes, overrides: dict[str, object]) -> 
     ages = np.concatenate([tip_ages, sample_age_prior(model, seed, ess=100).ages[0, -1]])
     mu = draw_over_loci(model.rate_prior, n_loci, rng)
     sigma2 = draw_over_loci(model.sigma2_prior, n_loci, rng) if model.sigma2_prior else np.zeros(n_loci)
+    sigma2 /= ages[tree.root] if model.sigma2_prior and model.sigma2_prior.relative else 1
     trees = _locus_trees(tree, n_loci, wishes.missing, rng) if wishes.missing else [locus.tree for locus in model.loci]
     loci = []
     for locus, locus_tree, rate, variance in zip(model.loci, trees, mu, sigma2, strict=True):

@@ -18,4 +18,6 @@ def execute(arguments: argparse.Namespace) -> int:
     result = check(arguments.control, **keywords)
     if not arguments.quiet:
         print(result)
+    else:
+        result.analysis.announce()
     return 0

@@ -1,6 +1,7 @@
 """softclock init"""
 
 import argparse
+import logging
 from pathlib import Path
 
 from softclock.cli.options import setting
@@ -33,4 +34,7 @@ def execute(arguments: argparse.Namespace) -> int:
     draft = init(arguments.alignments, arguments.tree, **keys)
     if not arguments.quiet:
         print(draft)
+    else:
+        for warning in draft.warnings:
+            logging.getLogger("softclock").warning("%s", warning)
     return 0

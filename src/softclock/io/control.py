@@ -80,7 +80,7 @@ class Control:
                 self.settings[key] = Setting(_without_comment(key, value.strip()), place, number)
         for key, numbers in seen.items():
             if len(numbers) > 1:
-                self.findings.note(f"{self.path}: {key} is set on lines {listing(numbers)}; the last one counts.")
+                self.findings.warn(f"{self.path}: {key} is set on lines {listing(numbers)}; the last one counts.")
         for number, line in enumerate(lines if "print" not in seen else (), 1):
             if (hidden := re.search(r"print\s*=\s*-?\d", line)) and re.search(r"\w", line[: hidden.start()]):
                 self.findings.note(f"{self.path}: print is inside the comment on line {number}; draws are saved.")
@@ -124,6 +124,10 @@ class Control:
     def __contains__(self, key: str) -> bool:
         return key in self.settings
 
+    def states(self, key: str) -> bool:
+        """As against leaving it to us, by `auto` or by silence."""
+        return self.text(key, "auto").lower() != "auto"
+
     def text(self, key: str, default: str = "") -> str:
         return self.settings[key].value if key in self else default
 
@@ -135,6 +139,18 @@ class Control:
 
     def note(self, key: str, notice: str) -> None:
         self.findings.note(f"{self.place(key)}: {notice}")
+
+    def warn(self, key: str, notice: str) -> None:
+        """For what can change a date."""
+        self.findings.warn(f"{self.place(key)}: {notice}")
+
+    def choose(self, key: str, value: str, described: str = "") -> None:
+        """Assume a value that bears on the dates, and say so: with a warning, unless the file asks for `auto`."""
+        if key in self:
+            self.findings.note(f"Using {key} = {described or value}.")
+        else:
+            self.findings.warn(f"No {key}: using {key} = {described or value}.")
+        self.assume(key, value)
 
     def assume(self, key: str, value: str) -> None:
         """Record a value that we chose, so that the settings in force can be listed."""
@@ -157,14 +173,20 @@ class Control:
             self.refuse(key, f"cannot read `{key} = {excerpt(value)}`; write {key} = {form}")
         else:
             if len(numbers) > most:
-                self.note(key, f"{key} takes {most} of these {len(numbers)} numbers; the rest are ignored.")
+                self.warn(key, f"{key} takes {most} of these {len(numbers)} numbers; the rest are ignored.")
+            if len(numbers[:most]) > 1 and (mark := re.search(r"([,;])\s*[-+.\d]", head)):
+                self.warn(
+                    key,
+                    f"read `{excerpt(head.strip())}` as {len(numbers)} numbers. MCMCtree stops reading {key} at the "
+                    f"first `{mark[1]}`, so its results differ; with spaces between the numbers the two agree.",
+                )
             return numbers[:most], rest
         return None
 
     def numbers(self, key: str, least: int, most: int, form: str) -> list[float] | None:
         fields = self.fields(key, least, most, form)
         if fields and fields[1]:
-            self.note(key, f"took `{excerpt(fields[1])}` after {key} for a comment.")
+            self.warn(key, f"took `{excerpt(fields[1])}` after {key} for a comment.")
         return fields and fields[0]
 
     def number(self, key: str, default: float, low: float, high: float, form: str) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from softclock.analysis import Analysis, TimeScale
 from softclock.arrays import Floats
 from softclock.errors import InputError
-from softclock.io import priors, rate_scale, run_keys
+from softclock.io import priors, run_keys
 from softclock.io.calibration_table import TableRow, read_calibration_table
 from softclock.io.control import Control
 from softclock.io.data import DUMMY_SITES, LociReader
@@ -18,12 +18,14 @@ from softclock.io.files import InputFiles
 from softclock.io.findings import Findings
 from softclock.io.fossils import Fossils
 from softclock.io.run_keys import APPROXIMATE, EXACT, HESSIAN, PRIOR
+from softclock.io.scaled_priors import with_scaled_priors
 from softclock.io.species_tree import SpeciesTree, read_species_tree
 from softclock.io.substitution_keys import read_substitution, states_model
 from softclock.io.tip_dates import read_tip_dates
 from softclock.model.loci import DNA, PROTEIN, Alignment, Characters, Locus
 from softclock.model.specification import Clock, Likelihood, LocusPrior, Model, Substitution
 
+EXACT_WORK = 500_000  # species x patterns x states squared, up to which the exact likelihood takes seconds
 _SEQUENCE_TYPES = {0: "DNA", 1: "codons", 2: "protein"}
 _N_STATES = (4, 61, 20)
 _CLOCKS = {1: "strict", 2: "independent", 3: "correlated"}
@@ -71,7 +73,7 @@ def _with_priors(summary: Analysis, path: Path, overrides: Mapping[str, object],
     The sequences and in.BV are not read, since they are often left behind on the cluster.
     """
     unknown = replace(summary, model=replace(summary.model, loci=()))
-    if "rgene_gamma" not in summary.settings:  # a run would have chosen one from the data
+    if summary.settings.get("rgene_gamma", "auto").lower() == "auto":  # a run would have chosen one from the data
         return unknown
     no_data = dict.fromkeys(["seqfile", "partitions", "hessianfile", "BayesFactorBeta", "checkpoint"])
     try:
@@ -177,7 +179,7 @@ class _Loader:
             rate_prior=rate_prior or _UNUSED_PRIOR,
             sigma2_prior=sigma2_prior,
             clock=clock,
-            likelihood=Likelihood(min(self.usedata.mode, APPROXIMATE) * has_data),
+            likelihood=self._likelihood(loci) if has_data else Likelihood.NONE,
             substitution=substitution,
             transform=transform,
             n_states=_N_STATES[self.seqtype],
@@ -189,22 +191,26 @@ class _Loader:
         if self.needs_priors:
             model = self._with_time_prior(model, fossils, dated=bool(date_unit))
             self.findings.raise_problems()
-            model = self._with_rate_scale(model)
+            model = with_scaled_priors(control, model)
         return model, fossils, time_scale
+
+    def _likelihood(self, loci: list[Locus]) -> Likelihood:
+        alignments = [locus.data for locus in loci if isinstance(locus.data, Alignment)]
+        work = sum(data.patterns.size * data.alphabet.n_states**2 for data in alignments)
+        if self.usedata.auto and work > EXACT_WORK and len(alignments) == len(loci):
+            return Likelihood.APPROXIMATE
+        return Likelihood(min(self.usedata.mode, APPROXIMATE))
 
     def _rate_priors(self, clock: Clock) -> tuple[LocusPrior | None, LocusPrior | None]:
         control = self.control
         if self.hessian_only:
             return None, None if clock == Clock.STRICT else _UNUSED_PRIOR
         if "clock" not in control and self.needs_priors:
-            control.findings.note("No clock: using the strict clock, as MCMCtree does.")
+            unused = ", so sigma2_gamma is not used; for rates that vary add clock = 2" * ("sigma2_gamma" in control)
+            control.findings.warn(f"No clock: using the strict clock, as MCMCtree does{unused}.")
         rate_prior = priors.read_locus_prior(control, "rgene_gamma")
         if clock == Clock.STRICT:
             return rate_prior, None
-        if "sigma2_gamma" not in control and self.needs_priors:
-            control.refuse(
-                "clock", f"clock = {clock} needs a prior on how much rates vary; add one like sigma2_gamma = 1 10"
-            )
         iid = bool(rate_prior and rate_prior.iid)
         return rate_prior, priors.read_locus_prior(control, "sigma2_gamma", iid) or _UNUSED_PRIOR
 
@@ -243,20 +249,10 @@ class _Loader:
         if fossil_error and (not model.root_age or model.root_age.kind == "L"):
             control.refuse("fossilerror", "the root's fossil may be wrong, so it needs a fallback; add RootAge = <max")
         if dated and fossils.n_fossils:
-            self.findings.note("The calibrations are used together with the tips' dates. (MCMCtree would drop them.)")
+            self.findings.warn("The calibrations are used together with the tips' dates. (MCMCtree would drop them.)")
         # Without fossils MCMCtree takes the prior of dated tips, in which psi counts, with all tips at age 0.
         tip_ages = np.zeros(model.tree.n_tips) if birth_death.serial_sampling and not dated else model.tip_ages
         return replace(model, birth_death=birth_death, fossil_error=fossil_error, tip_ages=tip_ages)
-
-    def _with_rate_scale(self, model: Model) -> Model:
-        height = rate_scale.mean_height(model.tree, model.loci)
-        depth = rate_scale.root_depth(model.tree, model.calibrations, model.tip_ages)
-        if "rgene_gamma" in self.control:
-            rate_scale.review_rate_prior(self.control, model.rate_prior, height, depth)
-            return model
-        if np.isnan(height) and model.likelihood != Likelihood.NONE:
-            self.control.refuse("rgene_gamma", "these data do not suggest a rate; add rgene_gamma = shape rate")
-        return replace(model, rate_prior=rate_scale.propose_rate_prior(self.control, height, depth))
 
     def _substitution(self, *, fitting: bool) -> Substitution | None:
         control, mode, protein = self.control, self.usedata.mode, self.seqtype == 2
@@ -291,10 +287,7 @@ class _Loader:
                     bv_path = self.files.find(name or "in.BV", place, cure)
         if "seqfile" in control:
             with findings.gathering():
-                cure = "correct the path" + (
-                    ", or remove the line, as this run needs no alignment" if mode == PRIOR or bv_path else ""
-                )
-                paths = self.files.find_several(control.text("seqfile"), control.place("seqfile"), cure)
+                paths = self._alignment_paths(needed=mode != PRIOR and not bv_path)
         elif mode != PRIOR and self.needs_data and not bv_path and not findings.problems:
             findings.refuse(
                 control.place("usedata"),
@@ -302,6 +295,19 @@ class _Loader:
             )
         findings.raise_problems()
         return bv_path, paths
+
+    def _alignment_paths(self, *, needed: bool) -> list[Path]:
+        """Published folders often leave out an alignment that in.BV has made needless."""
+        control = self.control
+        try:
+            return self.files.find_several(control.text("seqfile"), control.place("seqfile"), "correct the path")
+        except InputError as error:
+            if needed:
+                raise
+            fault = error.problems[0].partition("; ")[0]
+            unchecked = ", so the approximate likelihood is not checked against it" * (self.usedata.mode != PRIOR)
+            self.findings.warn(f"{fault}. This run goes on without the alignment{unchecked}.")
+            return []
 
     def _loci(self, species: SpeciesTree, bv_path: Path | None, paths: list[Path]) -> list[Locus]:
         mode, reader = self.usedata.mode, LociReader(self.control, self.files, species.tree)

@@ -7,6 +7,8 @@ from softclock.io.text import excerpt
 from softclock.model.specification import BirthDeath, FossilError, Gamma, LocusPrior
 
 _RANGE = (1e-30, 1e30)
+# With dated tips any fixed rates would date the tree by themselves, so only these customary ratios are fixed.
+SERIAL_PROCESS = BirthDeath(2, 1, 0, 1.8, birth_prior=Gamma(1, 0.05))
 
 
 def _positive(control: Control, key: str, most: int, form: str) -> list[float] | None:
@@ -18,38 +20,37 @@ def _positive(control: Control, key: str, most: int, form: str) -> list[float] |
 
 
 def read_gamma(control: Control, key: str, default: Gamma) -> Gamma:
-    if key not in control:
-        control.assume(key, f"{default.shape:g} {default.rate:g}")
-        control.findings.note(f"No {key}: using {key} = {control.text(key)}.")
+    if not control.states(key):
+        control.choose(key, f"{default.shape:g} {default.rate:g}")
     numbers = _positive(control, key, 2, "shape rate")
     return Gamma(*numbers) if numbers else default
 
 
 def read_locus_prior(control: Control, key: str, iid: bool | None = None) -> LocusPrior | None:
     """`rgene_gamma` chooses the kind of prior over loci, and hands it to `sigma2_gamma` as `iid`."""
-    if not (numbers := _positive(control, key, 4, "shape rate [concentration [0 or 1]]")):
+    form = "shape rate [concentration [0 or 1]], or auto"
+    if not control.states(key) or not (numbers := _positive(control, key, 4, form)):
         return None
     shape, rate, concentration, kind = [*numbers, 0, 0][:4]
     if kind not in (0, 1):
         control.refuse(key, f"the fourth number of {key} is {kind:g}; write 0 (gamma-Dirichlet) or 1 (conditional iid)")
     elif iid is not None and len(numbers) == 4 and kind != iid:
-        control.note(key, f"the fourth number of {key} is ignored; that of rgene_gamma holds for both.")
+        control.warn(key, f"the fourth number of {key} is ignored; that of rgene_gamma holds for both.")
     return LocusPrior(shape, rate, concentration if concentration > 0 else 1.0, bool(kind) if iid is None else iid)
 
 
 def read_birth_death(control: Control, *, dated: bool, calibrated: bool, braced: bool) -> BirthDeath:
     """`calibrated` says that there are fossils, besides `RootAge`."""
     if braced:
-        if "BDparas" in control:
-            control.note("BDparas", "with duplication = 1 uncalibrated ages have a flat prior; BDparas is not used.")
+        if control.states("BDparas"):
+            control.warn("BDparas", "with duplication = 1 uncalibrated ages have a flat prior; BDparas is not used.")
         return BirthDeath()
-    form = "birth death sampling [psi] [conditional or multiplicative]"
-    if "BDparas" not in control:
+    form = "birth death sampling [psi] [conditional or multiplicative], or auto"
+    if not control.states("BDparas"):
         if dated:
-            control.refuse("TipDate", "dated tips need BDparas = birth death sampling psi, such as 2 1 0 1.8; add it")
-            return BirthDeath()
-        control.assume("BDparas", "1 1 0 conditional")
-        control.findings.note("No BDparas: using 1 1 0, which is uniform, and the conditional prior.")
+            control.choose("BDparas", "auto", "auto, with which the scale of its rates is estimated")
+            return SERIAL_PROCESS
+        control.choose("BDparas", "1 1 0 conditional", "1 1 0 conditional, which is uniform")
     if not (fields := control.fields("BDparas", 3, 4, form)):
         return BirthDeath()
     (birth, death, sampling, psi), rest = [*fields[0], 0.0][:4], fields[1].lower()
@@ -59,15 +60,17 @@ def read_birth_death(control: Control, *, dated: bool, calibrated: bool, braced:
             "BDparas needs a birth rate over 0, a death rate of 0 or more and a sampling fraction from 0 to 1",
         )
     elif dated and not (sampling or psi):
-        control.refuse("BDparas", "dated tips need a sampling fraction or psi above 0; write BDparas like 2 1 0 1.8")
+        control.refuse(
+            "BDparas", "dated tips need a sampling fraction or psi above 0; give one, or write BDparas = auto"
+        )
     if psi and calibrated and not dated:
-        control.note("BDparas", "the fourth number of BDparas matters only with dated tips, and is ignored.")
+        control.warn("BDparas", "the fourth number of BDparas matters only with dated tips, and is ignored.")
         psi = 0.0
     flag = rest[:1] if re.match("[cm]", rest) else ""
     if rest and not flag:
-        control.note("BDparas", f"took `{excerpt(fields[1])}` after BDparas for a comment.")
+        control.warn("BDparas", f"took `{excerpt(fields[1])}` after BDparas for a comment.")
     if not flag and calibrated and not dated:
-        control.note("BDparas", "BDparas has no flag: using the conditional prior, as MCMCtree did up to 4.10.7.")
+        control.warn("BDparas", "BDparas has no flag: using the conditional prior, as MCMCtree did up to 4.10.7.")
     return BirthDeath(birth, death, sampling, psi, multiplicative=flag == "m")
 
 

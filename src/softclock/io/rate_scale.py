@@ -1,22 +1,19 @@
-"""The rough rate that the data and the root's calibration imply, to propose `rgene_gamma` or to check it."""
+"""The tree's rough height in substitutions, from the data, and its rough depth in time, from the calibrations."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from softclock.arrays import Floats
-from softclock.io.control import Control
 from softclock.io.fossils import span
-from softclock.model.calibrations import Calibration
 from softclock.model.loci import Alignment, Locus
-from softclock.model.specification import LocusPrior
+from softclock.model.specification import Model
 from softclock.model.tree import Tree
 
 PAIRS, PATTERNS = 12, 20_000  # enough for one significant digit
 MOST_SATURATED = 0.98
-CONTRADICTION = 30  # the factor between the prior's mean and the data's rate that is pointed out
 USUAL_HEIGHT = 0.2
+LEAST_SHARE = 0.05  # of the root's maximum, where nothing sets a minimum
 
 
 def tree_height(locus: Locus) -> float:
@@ -53,36 +50,19 @@ def mean_height(tree: Tree, loci: Sequence[Locus]) -> float:
     return float(np.mean(heights)) if any(heights) else math.nan
 
 
-def root_depth(tree: Tree, calibrations: Mapping[int, Calibration], tip_ages: Floats | None) -> float:
+def root_depth(model: Model) -> float:
     """A middling time from the root to the tips."""
-    lowest = max(span(calibration)[0] for calibration in calibrations.values())
-    highest = span(calibrations[tree.root])[1]
-    oldest_tip, mean_tip = (0.0, 0.0) if tip_ages is None else (tip_ages.max(), tip_ages.mean())
-    return float((max(lowest, oldest_tip) + highest) / 2 - mean_tip)
+    return (least_depth(model) + _depths(model)[1]) / 2
 
 
-def _rounded(number: float) -> float:
-    return float(f"{number:.2g}")
+def least_depth(model: Model) -> float:
+    """The shortest that the calibrations and the tips' dates plainly allow."""
+    least, most = _depths(model)
+    return least or LEAST_SHARE * most
 
 
-def propose_rate_prior(control: Control, height: float, depth: float) -> LocusPrior:
-    rate = _rounded(2 * depth / (USUAL_HEIGHT if math.isnan(height) else height))
-    control.assume("rgene_gamma", f"2 {rate:g}")
-    reason = f"a tree height of {height:.2g} changes per site over about {depth:.2g} time units"
-    if math.isnan(height):
-        reason = "a guess, since there are no sequences to judge by"
-    control.findings.note(
-        f"No rgene_gamma: using rgene_gamma = 2 {rate:g}, with a mean rate of {2 / rate:.2g}, from {reason}."
-    )
-    return LocusPrior(2.0, rate)
-
-
-def review_rate_prior(control: Control, prior: LocusPrior, height: float, depth: float) -> None:
-    implied = height / depth
-    if prior.mean > CONTRADICTION * implied or implied > CONTRADICTION * prior.mean:
-        control.findings.warn(
-            f"{control.place('rgene_gamma')}: "
-            f"rgene_gamma has a mean rate of {prior.mean:.2g}, but the tree's height ({height:.2g}) and the root's "
-            f"calibration imply about {implied:.2g}. Is it for another unit of time? "
-            f"rgene_gamma = 2 {_rounded(2 / implied):g} would fit.",
-        )
+def _depths(model: Model) -> tuple[float, float]:
+    lowest = max(span(calibration)[0] for calibration in model.calibrations.values())
+    highest = span(model.calibrations[model.tree.root])[1]
+    oldest_tip, mean_tip = (0.0, 0.0) if model.tip_ages is None else (model.tip_ages.max(), model.tip_ages.mean())
+    return float(max(lowest, oldest_tip) - mean_tip), float(highest - mean_tip)

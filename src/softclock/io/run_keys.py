@@ -24,17 +24,20 @@ class UseData:
     mode: int = PRIOR
     file: str = ""
     transform: Transform | None = None
+    auto: bool = False  # the mode is EXACT, but large data try the approximation first
 
 
 def read_usedata(control: Control) -> UseData:
     if "usedata" not in control:
         control.assume("usedata", "0")
         control.findings.warn(
-            "No usedata: sampling from the prior alone, as MCMCtree does. Set usedata = 1 or 2 to use the data."
+            "No usedata: sampling from the prior alone, as MCMCtree does. Set usedata = auto to use the data."
         )
+    if not control.states("usedata"):
+        return UseData(EXACT, auto=True)
     found = re.fullmatch(r"([0-3])(?:\.0*)?(?:[\s,]++(.*))?", control.text("usedata"), re.DOTALL)
     if not found:
-        modes = "0 (prior), 1 (exact likelihood), 2 [file] (approximate) or 3 (write out.BV)"
+        modes = "auto, 0 (prior), 1 (exact likelihood), 2 [file] (approximate) or 3 (write out.BV)"
         control.refuse("usedata", f"cannot read `usedata = {excerpt(control.text('usedata'))}`; write {modes}")
         return UseData()
     mode, rest = int(found[1]), found[2] or ""
@@ -59,7 +62,7 @@ def choose_transform(control: Control, usedata: UseData, *, dated: bool) -> Tran
         date_is_last = control.settings["TipDate"].order > control.settings["usedata"].order
         theirs = Transform.SQRT if date_is_last else Transform.ARCSIN if named is None else named
         if theirs != transform:
-            control.note(
+            control.warn(
                 "usedata",
                 f"using the {transform.name} transform. With lines in this order MCMCtree would use {theirs.name}; "
                 f"for that write usedata = 2 {usedata.file or 'in.BV'} {theirs.value}.",
@@ -70,10 +73,10 @@ def choose_transform(control: Control, usedata: UseData, *, dated: bool) -> Tran
 def read_power(control: Control, usedata: UseData) -> float:
     power = control.number("BayesFactorBeta", 1, 0, math.inf, "a power of 0 or more on the likelihood")
     if "BayesFactorBeta" in control and usedata.mode == PRIOR:
-        control.note("BayesFactorBeta", "BayesFactorBeta has no effect with usedata = 0.")
+        control.warn("BayesFactorBeta", "BayesFactorBeta has no effect with usedata = 0.")
         return 1.0
     if power == 0:
-        control.note("BayesFactorBeta", "BayesFactorBeta = 0 samples the prior. (MCMCtree would read 0 as 1.)")
+        control.warn("BayesFactorBeta", "BayesFactorBeta = 0 samples the prior. (MCMCtree would read 0 as 1.)")
     return power
 
 
@@ -144,9 +147,9 @@ def note_unused_keys(control: Control, usedata: UseData) -> None:
     if "finetune" in control:
         control.note("finetune", "finetune is not needed; step sizes tune themselves.")
     unused = [key for key in ("noisy", "icode", "BlengthMethod") if key in control]
-    if "hessianfile" in control and usedata.file != control.text("hessianfile"):
-        unused.append("hessianfile")
-    if "partitions" in control and "seqfile" not in control:
-        unused.append("partitions")
     for key in unused:
         control.note(key, f"{key} has no effect here.")
+    if "hessianfile" in control and usedata.file != control.text("hessianfile"):
+        control.warn("hessianfile", "hessianfile has no effect here.")
+    if "partitions" in control and "seqfile" not in control:
+        control.warn("partitions", "partitions has no effect here.")

@@ -35,6 +35,7 @@ from softclock.result import Result
 FILE_NAME = "draws.npz"
 FORMAT_VERSION = 1
 _ANALYSIS_FIELDS = ("name", "outfile", "mcmcfile", "print_level", "seed_drawn", "settings")
+_ONLY_IF_SET = ("relative", "birth_prior")  # so that models without them keep the hash that their checkpoints hold
 _RESULT_FIELDS = ("partial", "gave_up", "timings", "imported", "runs")
 
 
@@ -101,8 +102,7 @@ def describe_model(model: Model) -> dict[str, Any]:
     """Two runs can be pooled only where this is the same."""
 
     def fields(part: Any) -> dict[str, Any] | None:
-        # Checkpoints are known by a hash of this, and those of format 1 have no `relative`.
-        return part and {name: value for name, value in asdict(part).items() if (name, value) != ("relative", False)}
+        return part and {name: value for name, value in asdict(part).items() if value or name not in _ONLY_IF_SET}
 
     substitution = model.substitution
     return {
@@ -145,6 +145,7 @@ def _restore_model(saved: dict[str, Any]) -> Model:
     root_age = saved["root_age"] and Calibration.of(saved["root_age"][0], *saved["root_age"][1])
     if substitution := saved["substitution"]:
         substitution |= {prior: made(Gamma, substitution[prior]) for prior in ("kappa_prior", "alpha_prior")}
+    process = saved["birth_death"]
     whole, continuous = LocusTree.of(tree), saved["continuous_loci"]
     loci = [Locus(whole, Characters(np.empty((tree.n_tips, 0))))] * continuous
     return Model(
@@ -154,7 +155,7 @@ def _restore_model(saved: dict[str, Any]) -> Model:
         rate_prior=made(LocusPrior, saved["rate_prior"]),
         sigma2_prior=made(LocusPrior, saved["sigma2_prior"]),
         clock=Clock(saved["clock"]),
-        birth_death=made(BirthDeath, saved["birth_death"]),
+        birth_death=made(BirthDeath, process | {"birth_prior": made(Gamma, process.get("birth_prior"))}),
         likelihood=Likelihood(saved["likelihood"]),
         substitution=made(Substitution, substitution),
         transform=Transform(saved["transform"]),

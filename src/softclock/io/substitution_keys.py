@@ -10,8 +10,8 @@ from softclock.io.files import InputFiles
 from softclock.io.limits import MAX_CLASSES
 from softclock.io.priors import read_gamma
 from softclock.io.text import excerpt
-from softclock.model.specification import Gamma, Substitution
-from softclock.model.substitution import NUCLEOTIDE_MODELS, PROTEIN_MODELS
+from softclock.model.specification import Substitution
+from softclock.model.substitution import DEFAULT_ALPHA_PRIOR, DEFAULT_KAPPA_PRIOR, NUCLEOTIDE_MODELS, PROTEIN_MODELS
 
 MATRICES = {"lg": "LG", "wag": "WAG", "jtt": "JTT", "jones": "JTT"}
 _ALIASES = {"jc": "JC69", "k2p": "K80", "hky": "HKY85", "tn": "TN93", "rev": "GTR"}
@@ -23,7 +23,7 @@ def read_substitution(control: Control, files: InputFiles, *, protein: bool, sam
     models = PROTEIN_MODELS if protein else NUCLEOTIDE_MODELS
     if "model" not in control:
         control.assume("model", "0")
-        control.findings.note(f"No model: using {models[0]}, as MCMCtree does.")
+        control.findings.warn(f"No model: using {models[0]}, as MCMCtree does.")
     matrix, classes = "", None
     if named := _NAMED.fullmatch(control.text("model")):
         word = _ALIASES.get(named[1].lower(), named[1]).lower()
@@ -48,9 +48,9 @@ def read_substitution(control: Control, files: InputFiles, *, protein: bool, sam
         substitution = _with_matrix(substitution, matrix or _matrix_source(control, files))
     has_kappa = not protein and name not in ("JC69", "F81")
     if has_kappa and (sampled or "kappa_gamma" in control):
-        substitution = replace(substitution, kappa_prior=read_gamma(control, "kappa_gamma", Gamma(6, 2)))
+        substitution = replace(substitution, kappa_prior=read_gamma(control, "kappa_gamma", DEFAULT_KAPPA_PRIOR))
     if substitution.n_classes > 1 and (sampled or "alpha_gamma" in control):
-        substitution = replace(substitution, alpha_prior=read_gamma(control, "alpha_gamma", Gamma(1, 1)))
+        substitution = replace(substitution, alpha_prior=read_gamma(control, "alpha_gamma", DEFAULT_ALPHA_PRIOR))
     return substitution
 
 
@@ -69,8 +69,7 @@ def _classes(control: Control, named: int | None) -> int:
     if not alpha:
         return 1
     if "ncatG" not in control:
-        control.assume("ncatG", "4")
-        control.findings.note("No ncatG: using 4 classes of gamma rates.")
+        control.choose("ncatG", "4")
     return control.integer("ncatG", 4, 2, MAX_CLASSES, form + ", or set alpha = 0")
 
 
@@ -85,7 +84,7 @@ def _matrix_source(control: Control, files: InputFiles) -> str:
     if not bundled or files.search(name, place):
         return str(files.find(name, place, "correct the path, or write LG, WAG or JTT").absolute())
     if name.upper() != bundled:
-        control.note("aaRatefile", f"there is no file {excerpt(name, 100)}; using the bundled {bundled} matrix.")
+        control.warn("aaRatefile", f"there is no file {excerpt(name, 100)}; using the bundled {bundled} matrix.")
     return bundled
 
 

@@ -10,6 +10,8 @@ from softclock.arrays import Floats
 from softclock.jit import inline_kernel, kernel
 from softclock.model.specification import BirthDeath
 
+_LARGEST_EXPONENT = 600
+
 
 def kernel_shape(process: BirthDeath, serial: bool) -> tuple[float, float]:
     """Growth and crowding."""
@@ -19,6 +21,17 @@ def kernel_shape(process: BirthDeath, serial: bool) -> tuple[float, float]:
     net = birth - process.death - psi
     growth = math.sqrt(net * net + 4 * birth * psi)
     return growth, (growth - net) / 2 + birth * process.sampling
+
+
+def kernel_median(process: BirthDeath, serial: bool, root_age: float) -> float:
+    """Of an age below the root. Its mass up to t is 1 / (crowding + 1 / u(t))."""
+    growth, crowding = kernel_shape(process, serial)
+    if not growth:
+        return 1 / (crowding + 2 / root_age)
+    if growth * root_age > _LARGEST_EXPONENT and not crowding:
+        return root_age - math.log(2) / growth
+    u_at_root = math.expm1(min(growth * root_age, _LARGEST_EXPONENT)) / growth
+    return math.log1p(growth / (crowding + 2 / u_at_root)) / growth
 
 
 @inline_kernel

@@ -57,6 +57,8 @@ class BirthDeath:
     sampling: float = 0.0
     serial_sampling: float = 0.0  # psi, which matters only with dated tips
     multiplicative: bool = False
+    # With dated tips: on birth times the root's age. Birth is then sampled, and the other rates stay in proportion.
+    birth_prior: Gamma | None = None
 
 
 @dataclass(frozen=True)

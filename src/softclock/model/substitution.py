@@ -18,7 +18,7 @@ _EXCHANGE_PARAMETERS: dict[str, dict[str, tuple[str, ...]]] = {
     "TN93": {"kappa_TC": ("TC",), "kappa_AG": ("AG",)},
     "GTR": {f"exchange_{pair}": (pair,) for pair in ("TC", "TA", "TG", "CA", "CG")},
 }
-_USUAL_KAPPA_PRIOR, _USUAL_ALPHA_PRIOR = Gamma(6, 2), Gamma(1, 1)
+DEFAULT_KAPPA_PRIOR, DEFAULT_ALPHA_PRIOR = Gamma(1, 0.1), Gamma(1, 1)  # mitochondria reach a kappa of 50
 _RAREST = 1e-10  # the frequency of a state that never occurs, which must not be 0 if we are to divide by it
 
 
@@ -38,9 +38,9 @@ def parameter_names(substitution: Substitution) -> tuple[str, ...]:
 
 
 def parameter_priors(substitution: Substitution) -> tuple[Gamma, ...]:
-    kappa = substitution.kappa_prior or _USUAL_KAPPA_PRIOR
+    kappa = substitution.kappa_prior or DEFAULT_KAPPA_PRIOR
     # GTR measures exchanges against A<->G, so the other transition is near 1 and a transversion near 1 / kappa.
-    priors = {"alpha": substitution.alpha_prior or _USUAL_ALPHA_PRIOR, "exchange_TC": Gamma(2, 2)}
+    priors = {"alpha": substitution.alpha_prior or DEFAULT_ALPHA_PRIOR, "exchange_TC": Gamma(2, 2)}
     return tuple(
         priors.get(name, kappa if name.startswith("kappa") else Gamma(1, kappa.mean))
         for name in parameter_names(substitution)

@@ -10,8 +10,8 @@ from softclock.table import printable
 
 _REFERENCES = (
     "Xie W, Lewis PO, Fan Y, Kuo L, Chen M-H (2011). Improving marginal likelihood estimation for Bayesian "
-    "phylogenetic model selection. Syst Biol.",
-    "Kass RE, Raftery AE (1995). Bayes factors. J Am Stat Assoc.",
+    "phylogenetic model selection. Syst Biol 60:150-160.",
+    "Kass RE, Raftery AE (1995). Bayes factors. J Am Stat Assoc 90:773-795.",
 )
 
 

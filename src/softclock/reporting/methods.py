@@ -73,7 +73,7 @@ def _likelihood(result: Result) -> Iterator[str]:
         yield f"The branch lengths of {loci} were fixed, as for infinitely long sequences (dos Reis & Yang 2013)."
     elif model.likelihood == Likelihood.APPROXIMATE:
         source = "[the substitution model, and the program, behind the Hessian]"
-        if model.substitution and not result.imported and not _read_a_hessian(result.analysis):
+        if model.substitution and not result.imported and not result.analysis.reads_hessian:
             source = _described(model.substitution)
         yield (
             f"The likelihood of {loci} was approximated from the gradient and Hessian of the "
@@ -84,12 +84,6 @@ def _likelihood(result: Result) -> Iterator[str]:
         yield from _exact_likelihood(model)
     if model.power != 1:
         yield f"The likelihood was raised to the power {model.power:g}."
-
-
-def _read_a_hessian(analysis: Analysis) -> bool:
-    """As against computing one: the control file's own model says nothing of how another program made it."""
-    named = analysis.settings.get("usedata", "2") != "2" or "hessianfile" in analysis.settings
-    return named or any(path.name == "in.BV" for path in analysis.inputs)
 
 
 def _exact_likelihood(model: Model) -> Iterator[str]:
@@ -153,6 +147,11 @@ def _times(analysis: Analysis) -> Iterator[str]:
             "Node ages had the prior of a birth-death process with serial sampling "
             f"(Stadler & Yang 2013): {rates}, sampling rate {process.serial_sampling:g}."
         )
+        if process.birth_prior:
+            yield (
+                "The three rates were multiplied by a common factor, which was estimated: the birth rate times the "
+                f"root's age had the prior {_gamma(process.birth_prior)}."
+            )
     elif model.braces is not None:
         yield (
             f"Ages were cross-braced within {counted(len(model.braces), 'group')} of nodes (Shih & Matzke 2013), "
@@ -177,7 +176,8 @@ def _rates(model: Model) -> Iterator[str]:
     yield f"Rates followed {_CLOCKS[model.clock]}."
     yield f"The substitution rate per site and time unit had {prior(model.rate_prior)}."
     if model.sigma2_prior and model.clock != Clock.STRICT:
-        yield f"The variance parameter σ² had {prior(model.sigma2_prior)}."
+        scaled = ", multiplied by the root's age," * model.sigma2_prior.relative
+        yield f"The variance parameter σ²{scaled} had {prior(model.sigma2_prior)}."
     yield "Gamma distributions are given by shape and rate."
 
 

@@ -82,7 +82,7 @@ def add_time_tree(page: Page, result: Result) -> None:
     if has_dates(scale):
         caption += " Tips stand at their dates."
     elif scale.ma_per_unit:
-        caption += " The geological scale follows the International Chronostratigraphic Chart, v2023/09."
+        caption += " The geological scale follows the International Chronostratigraphic Chart, v2024/12."
     else:
         caption += " For ages in Ma and a geological scale, set timeunit."
     if analysis.model.tree.n_tips in _WITH_OVERVIEW:

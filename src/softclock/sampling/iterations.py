@@ -8,7 +8,7 @@ from softclock.arrays import Floats
 from softclock.jit import bare_kernel, inline_kernel, kernel
 from softclock.sampling.correction import Correction, correct
 from softclock.sampling.fossil_moves import Fossils, leap_with_fossils, update_fossils
-from softclock.sampling.metropolis import sweep
+from softclock.sampling.metropolis import sweep, update_birth_rate
 from softclock.sampling.position import write_position
 from softclock.sampling.rate_prior import sum_over_loci
 from softclock.sampling.state import Records, State, copy_state
@@ -44,6 +44,8 @@ def iterate(
             sweep(state, moves, entries, range(moves.size), number, state.whole[0].power, plan.gain, rng)
         else:
             _corrected_iteration(state, moves, entries, correction, number, plan.gain, rng)
+        if state.whole[0].samples_birth:
+            update_birth_rate(state, rng)
         if fossils is not None:
             update_fossils(state, fossils, rng)
             for _ in range(1 + fossils.rows.size // 4):

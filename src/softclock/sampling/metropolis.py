@@ -40,7 +40,7 @@ from softclock.sampling.rate_prior import (
     update_rates,
 )
 from softclock.sampling.state import MU, SIGMA2, Record, Records, State
-from softclock.sampling.time_prior import close_ages, update_ages
+from softclock.sampling.time_prior import close_ages, score_ages, update_ages
 
 TARGET_ACCEPTANCE = 0.31
 # Tuning overlooks this share of the jumps. On rough ground long steps pay, though few are taken.
@@ -141,6 +141,20 @@ def close(state: State, first_locus: int, end_locus: int, accepted: bool) -> Non
         close_locus(state.loci[locus], accepted)
     close_over_loci(state.over_loci[MU], accepted)
     close_over_loci(state.over_loci[SIGMA2], accepted)
+
+
+@bare_kernel
+def update_birth_rate(state: State, rng: np.random.Generator) -> None:
+    """Each age tells about as much of it as one exponential draw does, so the step needs no tuning."""
+    whole = state.whole[0]
+    before, log_birth = score_ages(state), whole.log_birth
+    whole.log_birth += 2.5 * bactrian(rng) / math.sqrt(whole.root)
+    change = score_ages(state) - before
+    if accepts(change, rng):
+        whole.log_prior += change
+    else:
+        whole.log_birth = log_birth
+        score_ages(state)
 
 
 @bare_kernel

@@ -34,11 +34,12 @@ class Fields:
     log_mu: slice
     log_sigma2: slice
     log_parameters: slice  # locus after locus
+    log_birth: slice  # empty unless it is sampled
     log_rates: slice  # locus after locus, for every node; the root's is not read
 
     @classmethod
-    def of(cls, n_tips: int, n_loci: int, n_parameters: int) -> "Fields":
-        sizes = HEAD, n_tips - 1, n_tips - 1, n_loci, n_loci, n_parameters, n_loci * (2 * n_tips - 1)
+    def of(cls, n_tips: int, n_loci: int, n_parameters: int, samples_birth: bool) -> "Fields":
+        sizes = HEAD, n_tips - 1, n_tips - 1, n_loci, n_loci, n_parameters, samples_birth, n_loci * (2 * n_tips - 1)
         return cls(*(slice(*ends) for ends in pairwise(accumulate(sizes))))
 
     @property
@@ -66,6 +67,9 @@ def write_position(state: State, exact: bool, out: Floats) -> None:
         for parameter in range(locus.first_parameter, locus.end_branch):
             out[cursor] = state.branches[parameter].log_length
             cursor += 1
+    if whole.samples_birth:
+        out[cursor] = whole.log_birth
+        cursor += 1
     for index in range(out.size - cursor):
         out[cursor + index] = state.pieces[index].log_rate
 
@@ -80,6 +84,8 @@ def _read_position(state: State, position: Floats) -> None:
         state.nodes[whole.root + index].age = position[HEAD + index]
         state.nodes[whole.root + index].calibration = int(position[HEAD + n_ages + index])
     loci_start, rates_start = HEAD + 2 * n_ages, position.size - state.pieces.size
+    if whole.samples_birth:
+        whole.log_birth = position[rates_start - 1]
     cursor = loci_start + 2 * n_loci
     for index in range(n_loci):
         locus = state.loci[index]

@@ -26,6 +26,7 @@ def start(target: Target, quadratics: list[Quadratic], rng: np.random.Generator,
     position[fields.ages] = ages[tree.root :]
     position[fields.calibrations] = target.calibration_rows[tree.root :]
     position[fields.log_parameters] = np.log(parameters)
+    position[fields.log_birth] = -math.log(ages[tree.root])
     position[FOSSIL_ERROR] = 0.1
 
     log_rates = position[fields.log_rates].reshape(len(model.loci), tree.n_nodes)

@@ -59,9 +59,11 @@ OVER_LOCI = record(changing="total total_log log_bar term", reals="shape rate co
 MU, SIGMA2 = 0, 1
 WHOLE = record(
     changing="normaliser",  # of the birth-death prior
-    reals="growth crowding power least_give log_prior fossil_error",
+    # Where the birth rate is sampled, growth and crowding are multiples of it, and it has a gamma prior.
+    reals="growth crowding power least_give log_prior fossil_error "
+    "log_birth growth_per_birth crowding_per_birth birth_prior_shape birth_prior_rate",
     integers="root clock construction n_knots n_nodes n_pieces n_branches",  # the last three count touched records
-    flags="knots_moved",
+    flags="knots_moved samples_birth",
 )
 CONDITIONAL, MULTIPLICATIVE, NO_KERNEL = range(3)
 

@@ -74,7 +74,8 @@ class Target:
 
     @cached_property
     def fields(self) -> Fields:
-        return Fields.of(self.model.tree.n_tips, len(self.model.loci), sum(map(len, self.parameters)))
+        model, n_parameters = self.model, sum(map(len, self.parameters))
+        return Fields.of(model.tree.n_tips, len(model.loci), n_parameters, bool(model.birth_death.birth_prior))
 
     def by_locus(self, parameters: Floats) -> list[Floats]:
         return np.split(parameters, np.cumsum([len(own) for own in self.parameters])[:-1], axis=-1)
@@ -119,6 +120,7 @@ class Target:
         for wanted in max(self.parameters, key=len):
             for index, (name, tag) in enumerate(flat, fields.log_parameters.start):
                 columns |= {f"{name}_{tag}".rstrip("_"): index} if name == wanted else {}
+        columns |= {"birth": fields.log_birth.start} if model.birth_death.birth_prior else {}
         columns |= {"pFossilErr": FOSSIL_ERROR} if model.fossil_error else {}
         return columns | ({"lnL": LOG_LIKELIHOOD} if self.has_likelihood else {})
 
@@ -177,6 +179,14 @@ class Target:
         elif self._serial or model.birth_death.multiplicative:
             whole["construction"] = layout.MULTIPLICATIVE
         whole["growth"], whole["crowding"] = kernel_shape(model.birth_death, self._serial)
+        if prior := model.birth_death.birth_prior:
+            whole["samples_birth"], whole["birth_prior_shape"], whole["birth_prior_rate"] = (
+                True,
+                prior.shape,
+                prior.rate,
+            )
+            whole["growth_per_birth"] = whole["growth"] / model.birth_death.birth
+            whole["crowding_per_birth"] = whole["crowding"] / model.birth_death.birth
         whole["root"], whole["clock"], whole["power"] = model.tree.root, model.clock, model.power
         whole["least_give"] = LEAST_GIVE
         return whole

@@ -7,6 +7,7 @@ from softclock.jit import bare_kernel, inline_kernel, vector_kernel
 from softclock.model.birth_death import log_kernel, log_kernel_mass
 from softclock.model.calibrations import calibration_log_density
 from softclock.model.clocks import sister_determinant
+from softclock.model.locus_prior import gamma_log_density
 from softclock.model.specification import Clock
 from softclock.sampling.state import (
     CONDITIONAL,
@@ -79,6 +80,10 @@ def _multiplicative_normaliser(whole: Record, nodes: Records) -> float:
             at_start = log_kernel(whole.growth, whole.crowding, start)
             log_mass = log_kernel_mass(whole.growth, root.age - start, at_start, root.log_kernel)
         total -= log_mass
+    if whole.samples_birth:
+        total += gamma_log_density(
+            whole.birth_prior_shape, whole.birth_prior_rate, whole.log_birth + math.log(root.age)
+        )
     return total
 
 
@@ -153,6 +158,9 @@ def score_ages(state: State) -> float:
     """What `update_ages` keeps track of, from scratch."""
     whole, knots = state.whole[0], state.knots
     whole.n_knots, whole.normaliser, whole.old_normaliser = 1, 0.0, 0.0
+    if whole.samples_birth:
+        birth = math.exp(whole.log_birth)
+        whole.growth, whole.crowding = whole.growth_per_birth * birth, whole.crowding_per_birth * birth
     for index in range(state.nodes.size):
         node = touch_node(state, index)
         node.old_age, node.old_term, node.slot = math.nan, 0.0, 0

@@ -5,7 +5,7 @@ A walker holds, in this order:
   place among the earlier ages that bound it, so that it does not change with the scale of time;
 - for each locus log(mu x the first age), which the data fix far better than either;
 - for each locus a root of sigma2, whose logarithm would have a long tail in which walkers stick;
-- the logs of the substitution parameters;
+- the logs of the substitution parameters, and of the birth rate if that is sampled;
 - for each locus and branch, a standard normal step of the log rate. Each branch length is then pulled towards its
   estimate by the data's share of its precision, so rates are non-centred where data are weak and centred where strong.
 
@@ -121,7 +121,7 @@ def _logs(target: Target) -> Ints:
     logs = [*places[fields.log_mu], *[LOG_MU_BAR] * model.rate_prior.iid]
     if target.relaxed and model.sigma2_prior:
         logs += [*places[fields.log_sigma2], *[LOG_SIGMA2_BAR] * model.sigma2_prior.iid]
-    return np.array([*logs, *places[fields.log_parameters]], dtype=np.int64)
+    return np.array([*logs, *places[fields.log_parameters], *places[fields.log_birth]], dtype=np.int64)
 
 
 def _chart(target: Target, quadratics: list[Quadratic]) -> Chart:
