@@ -3,41 +3,111 @@
 import hashlib
 import logging
 import os
+import pickle
 import re
+import sys
 from collections.abc import Callable
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
-from platformdirs import user_cache_dir
+import numpy as np
+from numba.core import event, serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+log = logging.getLogger("softclock")
+
 SOURCE_ROOT = Path(__file__).parents[1]
-CACHE_ROOT = Path(os.environ.get("SOFTCLOCK_CACHE") or user_cache_dir("softclock"))
 IMPORT = re.compile(r"^from (softclock[\w.]+) import", re.MULTILINE)
+_CHECKSUM_BYTES = 32
+_said: set[str] = set()
 
 
 @cache
-def _source_digest(module: str) -> str:
+def _source_digest(path: Path) -> str:
     """A hash of a module and all that it imports: numba alone misses edits to a callee in another file."""
-    path = SOURCE_ROOT.joinpath(*module.split(".")).with_suffix(".py")
     source = path.read_text(encoding="utf-8") if path.exists() else ""
-    parts = [source, *map(_source_digest, IMPORT.findall(source))]
-    return hashlib.sha256("".join(parts).encode()).hexdigest()[:16]
+    imported = (SOURCE_ROOT.joinpath(*module.split(".")).with_suffix(".py") for module in IMPORT.findall(source))
+    return hashlib.sha256("".join([source, *map(_source_digest, imported)]).encode()).hexdigest()[:16]
+
+
+@cache
+def _cache_root() -> Path:
+    """Never a shared temporary folder, where another user could leave code for us to run."""
+    if chosen := os.environ.get("SOFTCLOCK_CACHE"):
+        return Path(chosen).absolute()
+    with suppress(RuntimeError):
+        if (usual := user_cache_path("softclock")).is_absolute():
+            return usual
+    raise OSError("there is no home folder")
+
+
+def _say_once(level: int, message: str, *details: object) -> None:
+    if message not in _said:
+        _said.add(message)
+        log.log(level, message, *details)
+
+
+class _KernelCache(NullCache):
+    """A file with a checksum for each signature of a kernel. Any failure here costs only a compile.
+
+    numba's own cache raises if it cannot write, and runs damaged machine code.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._digest = _source_digest(Path(function.__code__.co_filename))
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        versions = sys.implementation.cache_tag, numba.__version__, np.__version__
+        key = self._function.__code__.co_firstlineno, signature, codegen.magic_tuple(), versions
+        name = f"{self._function.__name__}-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc"
+        return _cache_root() / self._digest / name
+
+    @staticmethod
+    def _checksum(path: Path, content: bytes) -> bytes:
+        return hashlib.sha256(path.name.encode() + content).digest()
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        with suppress(OSError):
+            path = self._path(sig, target_context.codegen())
+            stored = path.read_bytes()
+            if stored[:_CHECKSUM_BYTES] == self._checksum(path, content := stored[_CHECKSUM_BYTES:]):
+                signature, parts = pickle.loads(content)
+                if signature == sig:  # two types can print alike
+                    return CompileResult._rebuild(target_context, *parts)
+        return None
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        if cres.library.has_dynamic_globals:  # addresses that hold only in this process
+            return
+        content = serialize.dumps((sig, cres._reduce()))
+        try:
+            path = self._path(sig, cres.codegen)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            path.write_bytes(self._checksum(path, content) + content)
+        except OSError as error:
+            _say_once(
+                logging.WARNING,
+                "Cannot keep the compiled code (%s), so the next run will compile it again; "
+                "set SOFTCLOCK_CACHE to a folder of your own that has room.",
+                f"{_cache_root()}: {error.strerror}" if error.errno else error,
+            )
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    previous = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    numba.config.CACHE_DIR = str(CACHE_ROOT / _source_digest(function.__module__))  # type: ignore[attr-defined]
-    try:
-        options["no_cfunc_wrapper"] = True
-        decorate = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
-        return cast(Function, decorate(function))
-    finally:
-        numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
+    options["no_cfunc_wrapper"] = True
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher._cache = _KernelCache(function)
+    return cast(Function, dispatcher)
 
 
 def kernel(function: Function) -> Function:
@@ -63,12 +133,8 @@ def vector_kernel(function: Function) -> Function:
 class _CompileNotice(event.Listener):
     """Says once that the wait is for the compiler."""
 
-    def __init__(self) -> None:
-        message = "Compiling for this machine; this happens once and takes up to a minute."
-        self._say_once = cache(partial(logging.getLogger("softclock").info, message))
-
     def on_start(self, _: event.Event) -> None:
-        self._say_once()
+        _say_once(logging.INFO, "Compiling for this machine; this happens once and takes up to a minute.")
 
     def on_end(self, _: event.Event) -> None:
         pass
