@@ -7,7 +7,8 @@ from pathlib import Path
 SOURCE = Path(__file__).parents[1] / "src"
 # A part may import from itself and from earlier lines.
 LAYERS = [
-    "__init__ arrays errors jit",
+    "__init__ arrays errors jit machine",
+    "cluster",
     "model parallel draws diagnostics table",
     "likelihood penalized analysis verdict",
     "sampling units",

@@ -1,6 +1,7 @@
 """Sizes past which input is refused at once. All are far above real use."""
 
 from softclock.errors import InputError
+from softclock.machine import free_memory
 
 MAX_TREE_TIPS = 2_000_000  # in any Newick tree, and also its depth of nesting
 MAX_TIPS = 200_000  # in a control file's species tree
@@ -18,8 +19,6 @@ def require_memory(size: float, job: str, cure: str) -> None:
     """Refuse a job of `size` bytes before the system kills it."""
     if size < 2**28:
         return
-    import psutil
-
-    free = psutil.virtual_memory().available
+    free = free_memory()
     if size > free:
         raise InputError(f"{job} needs {size / 1e9:,.1f} GB of memory and {free / 1e9:,.1f} GB is free; {cure}")
