@@ -1,5 +1,9 @@
 """The errors that users are meant to read."""
 
+import errno
+
+NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}  # a full disk, a quota, or a limit on a file's size
+
 
 class InputError(Exception):
     """Bad input. Each problem names the file, the place and the cure."""

@@ -8,11 +8,12 @@ import logging
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
 from softclock import __version__
-from softclock.errors import AnalysisError, InputError
+from softclock.errors import NO_ROOM, AnalysisError, InputError
 
 # Each has a module here with `add_arguments(parser)` and `execute(arguments) -> exit status`.
 COMMANDS = {
@@ -50,12 +51,17 @@ def main(words: list[str] | None = None) -> int:
     log.addHandler(handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return arguments.execute(arguments)
+        status = arguments.execute(arguments)
+        print(end="", flush=True)  # a failure at exit would be past our reach
+        return status
     except InputError as error:
         for problem in error.problems:
             print(f"error: {problem}", file=sys.stderr)
         return BAD_INPUT
-    except (AnalysisError, OSError, MemoryError) as error:
+    except OSError as error:
+        print(f"error: {_explained(error)}", file=sys.stderr)
+        return FAILED
+    except (AnalysisError, MemoryError) as error:
         print(f"error: {str(error) or 'out of memory'}", file=sys.stderr)
         return FAILED
     except KeyboardInterrupt:
@@ -63,6 +69,18 @@ def main(words: list[str] | None = None) -> int:
         return FAILED
     finally:
         log.removeHandler(handler)
+
+
+def _explained(error: OSError) -> str:
+    place = error.filename
+    try:
+        print(end="", flush=True)
+    except OSError:
+        place = place or "standard output"
+        with suppress(OSError):
+            sys.stdout.close()  # or Python would try it again at exit
+    cure = "; make room, and repeat the command. No earlier result is lost" * (error.errno in NO_ROOM)
+    return f"{place}: {error.strerror}{cure}" if place else f"{error.strerror or error}{cure}"
 
 
 def _parse(words: list[str]) -> argparse.Namespace:

@@ -3,17 +3,16 @@
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Self
 
-from filelock import FileLock, Timeout
-
-from softclock.errors import InputError
+from softclock.errors import NO_ROOM, InputError
 from softclock.io.findings import listing
+from softclock.io.locks import holding
 
 log = logging.getLogger("softclock")
 
@@ -31,7 +30,7 @@ class Destination:
         self.folder = Path(f"{name}.results") if out is None else Path(out)
         self._gathered = out is not None
         self._inputs = {path.resolve() for path in inputs}
-        self._locks = ExitStack()
+        self._locks, self._warned = ExitStack(), False
         self._claimed: set[Path] = set()
         self._backup_number = 0  # chosen when the first file moves
         self._backups: list[Path] = []
@@ -40,7 +39,9 @@ class Destination:
         self._lock(self.folder / "softclock", self.folder)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, OSError) and error.errno in NO_ROOM and not error.filename:
+            error.filename = str(self.folder)
         self._locks.close()
         if len(self._backups) == 1:
             log.info("Kept the earlier file as %s", self._backups[0])
@@ -74,9 +75,7 @@ class Destination:
 
         What was there moves to a backup, whose number is the same for all the files that one command moves.
         """
-        path = self.folder / file if isinstance(file, str) else file
-        self._refuse_input(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path = self._ready(file)
         if os.path.lexists(path):
             self._backup_number = self._backup_number or self._last_backup_number(path) + 1
             numbers = count(self._backup_number)
@@ -86,9 +85,22 @@ class Destination:
             self._backups.append(backup)
         return path
 
-    def write(self, file: str | Path, text: str) -> Path:
-        path = self.fresh(file)
-        path.write_text(text, encoding="utf-8", newline="\n")
+    @contextmanager
+    def writing(self, file: str | Path) -> Iterator[Path]:
+        """A scratch path. Only once that is whole does it become `file`, and what was there a backup."""
+        path = self._ready(file)
+        with replacing(path, make_way=self.fresh) as scratch:
+            yield scratch
+
+    def write(self, file: str | Path, content: str | bytes) -> Path:
+        with self.writing(file) as scratch:
+            scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+        return self._ready(file)
+
+    def _ready(self, file: str | Path) -> Path:
+        path = self.folder / file if isinstance(file, str) else file
+        self._refuse_input(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
     def _customary(self, name: str) -> Path:
@@ -105,26 +117,35 @@ class Destination:
             raise InputError(f"{path}: this output would replace an input; give it another name, or use --out")
 
     def _lock(self, path: Path, shown: Path) -> None:
-        lock_file = path.with_name(f".{path.name}.lock")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            TemporaryFile(dir=path.parent).close()
-            self._locks.enter_context(FileLock(lock_file, timeout=0))
-        except Timeout:
+            with TemporaryFile(dir=path.parent) as trial:
+                trial.write(b"0")  # a full disk still takes an empty file
+            locked = self._locks.enter_context(holding(path.with_name(f".{path.name}.lock")))
+        except TimeoutError:
             raise InputError(f"{shown}: another run is writing here; wait for it, or use --out") from None
         except OSError as error:
             raise InputError(f"{shown}: cannot write here ({error.strerror}); choose a folder with --out") from None
-        self._locks.callback(lock_file.unlink, missing_ok=True)
+        if not locked and not self._warned:
+            log.warning("%s: this file system has no locks, so see that no other run writes here.", shown)
+            self._warned = True
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, make_way: Callable[[Path], object] | None = None) -> Iterator[Path]:
     """A scratch path that takes the place of `path` only once it is whole and on disk."""
     scratch = path.with_name(f".{path.name}.partial")
     try:
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
+        if make_way:
+            make_way(path)
         scratch.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(scratch)):
+            error.filename = str(path)
+        raise
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
