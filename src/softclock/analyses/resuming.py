@@ -5,7 +5,14 @@ import time
 
 from softclock.analysis import Analysis
 from softclock.errors import InputError
-from softclock.io.checkpoint import FILE_NAME, Checkpoint, fingerprint, read_checkpoint, write_checkpoint
+from softclock.io.checkpoint import (
+    FILE_NAME,
+    Checkpoint,
+    fingerprint,
+    read_checkpoint,
+    require_fitting,
+    write_checkpoint,
+)
 from softclock.io.destination import Destination
 from softclock.io.saved_fits import SavedFits
 from softclock.sampling.progress import Progress, Stage
@@ -28,6 +35,7 @@ class Checkpoints:
         found = read_checkpoint(self.path) if self.path.exists() else None
         if found and found.fingerprint == self._fingerprint:
             if not found.finished or self._length > found.length or reuse or analysis.resume:
+                require_fitting(self.path, found.progress, analysis)
                 self.progress = found.progress
                 self._announce(found)
                 return

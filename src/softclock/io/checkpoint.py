@@ -5,22 +5,23 @@ import json
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, NamedTuple
-from zipfile import BadZipFile
 
 import numpy as np
 
 from softclock import __version__
 from softclock.analysis import Analysis
 from softclock.errors import InputError
-from softclock.io.destination import replacing
+from softclock.io.archives import damage_named, numbers, open_archive, write_archive
 from softclock.io.saved_draws import describe_model
 from softclock.sampling.directions import AgeRegression
 from softclock.sampling.progress import Progress, Stage
 from softclock.sampling.sampler import Chain
+from softclock.sampling.target import Target
 
 FILE_NAME = "checkpoint.npz"
 FORMAT_VERSION = 1
 _REGRESSION = "regression_"
+_KIND, _CURE = "a softclock checkpoint", "move it away to start afresh"
 
 
 class Checkpoint(NamedTuple):
@@ -63,14 +64,11 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "program_version": __version__,
         "progress": {name: part for name, part in parts.items() if name not in arrays and part is not None},
     }
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, description=json.dumps(description).encode(), **arrays)
+    write_archive(path, description=json.dumps(description).encode(), **arrays)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    try:
-        with np.load(path, allow_pickle=False) as file:
-            arrays = dict(file)
+    with open_archive(path, _KIND, _CURE) as arrays:
         saved = json.loads(arrays.pop("description").item())
         if saved["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path}: softclock {saved['program_version']} wrote this file; upgrade to resume from it")
@@ -85,6 +83,50 @@ def read_checkpoint(path: Path) -> Checkpoint:
             "stage": Stage(parts["stage"]),
             "watched": tuple(parts["watched"]),
         }
-        return Checkpoint(saved["fingerprint"], saved["length"], saved["finished"], Progress(**parts))
-    except (BadZipFile, EOFError, LookupError, TypeError, ValueError):
-        raise InputError(f"{path}: damaged, or not a softclock checkpoint; move it away to start afresh") from None
+        progress = Progress(**parts)
+        _check_state(progress)
+        return Checkpoint(saved["fingerprint"], int(saved["length"]), saved["finished"], progress)
+
+
+def _check_state(progress: Progress) -> None:
+    """Raises unless the parts agree with each other."""
+    for field in fields(progress):
+        value = getattr(progress, field.name)
+        if field.type is int and not (isinstance(value, int) and value >= 0):
+            raise ValueError(field.name)
+    for chain in progress.chains:
+        np.random.PCG64(0).state = chain.random_state  # type: ignore[assignment]
+    most_draws = progress.iterations // progress.thinning
+    if not min(most_draws, 1) <= progress.n_draws <= most_draws:
+        raise ValueError("draws")
+    if (progress.keys is None) != (progress.steps is None) or (progress.n_recorded and progress.times_wrong is None):
+        raise ValueError("an array is missing")
+
+
+def require_fitting(path: Path, progress: Progress, analysis: Analysis) -> None:
+    """Kernels check no bounds, so an array of the wrong shape must never reach them."""
+    model, target, n_chains = analysis.model, Target(analysis.model), analysis.chain.chains
+    size, n_ages, n_moves = target.fields.size, len(target.groups), 0 if progress.keys is None else progress.keys.size
+    columns = target.columns(analysis.chain.branch_rates and progress.stage == Stage.SAMPLING)
+    n_draws = progress.n_draws if analysis.chain.ess else progress.iterations // progress.thinning
+    shapes: list[tuple[Any, tuple[int, ...]]] = [
+        (np.array([chain.position for chain in progress.chains]), (n_chains, size)),
+        (progress.centre, (size,)),
+        (progress.expansion, (size,)),
+        (progress.efforts, (n_ages,)),
+        (progress.steps, (n_moves,)),
+        (progress.difficulties, (n_moves,)),
+        (progress.values if progress.draws else None, (n_chains, n_draws, len(columns))),
+        (progress.log_length_sums, (len(model.loci) * model.tree.n_nodes,)),
+        (progress.times_wrong, (model.tree.n_tips - 1,)),
+    ]
+    with damage_named(path, _KIND, _CURE):
+        if regression := progress.regression:
+            shapes += [(array, (n_ages,)) for array in (regression.lean, regression.residual, regression.pace)]
+        if progress.keys is not None and progress.keys.ndim != 1:
+            raise ValueError("keys")
+        if regression and (regression.parent.shape != (n_ages,) or regression.parent.dtype.kind != "i"):
+            raise ValueError("regression")
+        for array, shape in shapes:
+            if array is not None:
+                numbers(array, *shape)

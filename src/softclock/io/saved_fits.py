@@ -3,14 +3,14 @@
 import hashlib
 import shutil
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
-from softclock.io.destination import replacing
+from softclock.io.archives import Arrays, numbers, read_finished_part, write_archive
 from softclock.likelihood.fit import Estimate
 from softclock.model.loci import Alignment, BranchFit, Locus
 from softclock.model.specification import Substitution
+from softclock.model.substitution import parameter_names
 
 FORMAT_VERSION = 1
 
@@ -32,19 +32,18 @@ class SavedFits:
         return self._folder / f"{digest.hexdigest()[:32]}.npz"
 
     def read(self, locus: Locus) -> tuple[Estimate, BranchFit] | None:
-        try:
-            with self._path(locus).open("rb") as file, np.load(file, allow_pickle=False) as saved:
-                estimate = Estimate(saved["lengths"], saved["parameters"], float(saved["log_likelihood"]))
-                return estimate, BranchFit(estimate.lengths, saved["gradient"], saved["hessian"])
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile):
-            return None
+        size, n_parameters = locus.tree.n_branches, len(parameter_names(self._substitution))
+
+        def restore(saved: Arrays) -> tuple[Estimate, BranchFit]:
+            lengths, parameters = numbers(saved["lengths"], size), numbers(saved["parameters"], n_parameters)
+            fit = BranchFit(lengths, numbers(saved["gradient"], size), numbers(saved["hessian"], size, size))
+            return Estimate(lengths, parameters, float(numbers(saved["log_likelihood"]))), fit
+
+        return read_finished_part(self._path(locus), "fit", "the locus is fitted again", FORMAT_VERSION, restore)
 
     def write(self, locus: Locus, estimate: Estimate, fit: BranchFit) -> None:
-        self._folder.mkdir(exist_ok=True)
-        with replacing(self._path(locus)) as scratch, scratch.open("wb") as file:
-            np.savez(
-                file, format_version=FORMAT_VERSION, gradient=fit.gradient, hessian=fit.hessian, **estimate._asdict()
-            )
+        arrays = {"gradient": fit.gradient, "hessian": fit.hessian, **estimate._asdict()}
+        write_archive(self._path(locus), format_version=FORMAT_VERSION, **arrays)
 
     def discard(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
