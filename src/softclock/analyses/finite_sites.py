@@ -16,6 +16,7 @@ from softclock.errors import InputError
 from softclock.io.command_record import format_command_record
 from softclock.io.destination import Destination
 from softclock.io.load import load
+from softclock.io.saved_replicates import with_first_seed
 from softclock.model.loci import Alignment, Characters, Locus
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
@@ -46,6 +47,7 @@ def finite_sites(
     """Date `replicates` samples of the sites at each of the `lengths`, and find the length at which u_S is `target`.
 
     A length counts the sites of all loci. They are drawn without replacement, from each locus in proportion.
+    With `write` or `out` each replicate is saved when it is finished, and the same call again runs only the others.
     """
     analysis = load(path, **overrides)
     require_data(analysis)
@@ -59,21 +61,29 @@ def finite_sites(
         destination_if_asked(analysis.name, write, out, analysis.inputs) as destination,
     ):
         ess = analysis.chain.ess if analysis.chain.ess and "ess" in analysis.settings else REPLICATE_ESS
-        result = widths_by_length(analysis, lengths, replicates, target, executor, ess)
+        folder = destination.folder if destination else None
+        analysis = with_first_seed(analysis, folder) if folder else analysis
+        result = widths_by_length(analysis, lengths, replicates, target, executor, ess, folder)
         if destination:
             _write(result, destination, report)
         return result
 
 
 def widths_by_length(
-    analysis: Analysis, lengths: list[int], replicates: int, target: float, executor: Executor, ess: int
+    analysis: Analysis,
+    lengths: list[int],
+    replicates: int,
+    target: float,
+    executor: Executor,
+    ess: int,
+    folder: Path | None = None,
 ) -> FiniteSites:
     model, total = analysis.model, sum(map(n_sites, analysis.model.loci))
     lengths = [length for length in lengths if length < total]
     whole = Uncertainty(*run_and_limit(analysis, executor))
     log.info("Dating %d samples at each of %s sites.", replicates, "; ".join(f"{length:,}" for length in lengths))
     bare = replace(model, loci=tuple(replace(locus, fit=None) for locus in model.loci))
-    found = run_replicates(bare, sample_sites, lengths, replicates, analysis.chain.seed, executor, ess)
+    found = run_replicates(bare, sample_sites, lengths, replicates, whole.analysis.chain.seed, executor, ess, folder)
     return FiniteSites(whole, total, found, target)
 
 

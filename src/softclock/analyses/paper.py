@@ -59,7 +59,8 @@ def paper(
     if not FEWEST_REPLICATES <= replicates <= MOST_RUNS // 10:
         raise InputError(f"--replicates: give a number from {FEWEST_REPLICATES} to {MOST_RUNS // 10:,}")
     with Executor(threads, scheduler) as executor, destination_if_asked("paper", write, out) as destination:
-        result = Paper({number: _experiment(number, replicates, seed, executor) for number in TRUTHS})
+        folder = destination.folder if destination else None
+        result = Paper({number: _experiment(number, replicates, seed, executor, folder) for number in TRUTHS})
         if not destination:
             return result
         for number, table in result.tables.items():
@@ -68,7 +69,7 @@ def paper(
         if report:
             from softclock.reporting.paper_report import build_paper_report
 
-            result = _with_figures(result, round(PRIMATE_SHARE * replicates), seed, executor)
+            result = _with_figures(result, round(PRIMATE_SHARE * replicates), seed, executor, destination.folder)
             log.info("The report is %s", build_paper_report(result).write(destination, page.name))
         log.info("The results are in %s", destination.folder)
         return result
@@ -78,15 +79,16 @@ def _load(name: str, seed: int) -> Analysis:
     return load_beside(bundled(f"ctl/{name}.ctl"), {"seed": seed})
 
 
-def _experiment(number: int, replicates: int, seed: int, executor: Executor) -> Experiment:
+def _experiment(number: int, replicates: int, seed: int, executor: Executor, folder: Path | None = None) -> Experiment:
     log.info("Table %d: %s.", number, TITLES[number])
     name, ages, rate = TRUTHS[number]
     analysis, heights = _load(name, seed), rate * np.array(ages)
     model, lengths = analysis.model, [int(sites) for sites in list(published.TABLES[number])[1:-1]]
     ess = max(TABLE_ESS, 2 * replicates)  # a short chain's slight bias in the tails does not average away
+    design = replicates, seed, executor, ess, folder
     return Experiment(
-        run_replicates(replace(model, likelihood=Likelihood.NONE), _same_loci, [0], replicates, seed, executor, ess),
-        run_replicates(model, partial(_simulated, heights), lengths, replicates, seed, executor, ess),
+        run_replicates(replace(model, likelihood=Likelihood.NONE), _same_loci, [0], *design),
+        run_replicates(model, partial(_simulated, heights), lengths, *design),
         strict_limit(analysis, Distances(heights / heights[0], heights[:1])),
     )
 
@@ -117,12 +119,12 @@ def _relabelled(alignment: Alignment) -> Alignment:
     return replace(alignment, patterns=patterns.take(firsts, axis=1), weights=weights)
 
 
-def _with_figures(result: Paper, replicates: int, seed: int, executor: Executor) -> Paper:
+def _with_figures(result: Paper, replicates: int, seed: int, executor: Executor, folder: Path) -> Paper:
     primates = {}
     for name in published.PRIMATES:
         log.info("Figures 9 and 10: genomes-%s.", name)
         analysis = _load(f"genomes-{name}", seed)
-        primates[name] = widths_by_length(analysis, PRIMATE_LENGTHS, replicates, 0.05, executor, PRIMATE_ESS)
+        primates[name] = widths_by_length(analysis, PRIMATE_LENGTHS, replicates, 0.05, executor, PRIMATE_ESS, folder)
     names = [f"{kind}-{case}" for kind in ("uniform", "gamma") for case in "abcd"]
     conflicts = {name: _conflict(name, seed, executor) for name in names}
     pair = strict_limit(_load("two-species", seed), Distances(np.ones(1), np.array([PAIR_DISTANCE / 2])))

@@ -5,10 +5,13 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
 from softclock.analysis import ChainSettings
+from softclock.arrays import Floats
+from softclock.io.saved_replicates import SavedReplicates
 from softclock.likelihood.fit import with_fits
 from softclock.model.loci import Locus
 from softclock.model.specification import Likelihood, Model
@@ -32,24 +35,39 @@ def run_replicates(
     seed: int,
     executor: Executor,
     ess: int,
+    folder: Path | None = None,
 ) -> Replicates:
-    """A replicate's seed comes from its length and number, so it is the same whatever else is asked for."""
-    tasks = list(product(lengths, range(n_replicates)))
-    found, due = [], time.monotonic() + SECONDS_BETWEEN_LINES
-    for outcome in executor.map(_replicate, tasks, model, make, ChainSettings(seed, chains=2, ess=ess)):
-        found.append(outcome)
-        if time.monotonic() > due:
-            log.info("%d of %d replicates are done.", len(found), len(tasks))
-            due = time.monotonic() + SECONDS_BETWEEN_LINES
-    intervals, gave_up = zip(*found, strict=True)
+    """A replicate's seed comes from its length and number, so it is the same whatever else is asked for.
+
+    Each is saved in `folder` when it is finished, and is not run again.
+    """
+    tasks, settings = list(product(lengths, range(n_replicates))), ChainSettings(seed, chains=2, ess=ess)
+    saved = folder and SavedReplicates(folder, model, settings, make)
+    found = {task: outcome for task in tasks if saved and (outcome := saved.read(task, len(Intervals._fields)))}
+    if found:
+        log.info("%d of the %d replicates had finished already.", len(found), len(tasks))
+    missing, due = [task for task in tasks if task not in found], time.monotonic() + SECONDS_BETWEEN_LINES
+    try:
+        for task, outcome in zip(missing, executor.map(_replicate, missing, model, make, settings), strict=True):
+            if saved:
+                saved.write(task, *outcome)
+            found[task] = outcome
+            if time.monotonic() > due:
+                log.info("%d of %d replicates are done.", len(found), len(tasks))
+                due = time.monotonic() + SECONDS_BETWEEN_LINES
+    except KeyboardInterrupt:
+        if saved:
+            log.warning("%d of %d replicates are saved; the same command resumes.", len(found), len(tasks))
+        raise
+    intervals, gave_up = zip(*(found[task] for task in tasks), strict=True)
     by_field = np.array(intervals).swapaxes(0, 1).reshape(len(Intervals._fields), len(lengths), n_replicates, -1)
     return Replicates(np.array(lengths), Intervals(*by_field), sum(gave_up))
 
 
-def _replicate(model: Model, make: DataMaker, settings: ChainSettings, task: tuple[int, int]) -> tuple[Intervals, bool]:
+def _replicate(model: Model, make: DataMaker, settings: ChainSettings, task: tuple[int, int]) -> tuple[Floats, bool]:
     rng = np.random.default_rng([settings.seed, *task])
     model = replace(model, loci=make(model, task[0], rng))
     if model.likelihood == Likelihood.APPROXIMATE:
         model = with_fits(model, Executor(1))
     chains = finished_chains(model, replace(settings, seed=int(rng.integers(1, 2**62))))
-    return Intervals.of(chains.draws), chains.gave_up
+    return np.array(Intervals.of(chains.draws)), chains.gave_up
