@@ -34,7 +34,7 @@ class InputFiles:
         path = self.search(name, place)
         first, *rest = name.split(maxsplit=1) or [name]
         if not path and rest and (path := self.search(first, place)):
-            self._findings.note(f"{place}: took `{excerpt(rest[0])}` after {first} for a comment.")
+            self._findings.warn(f"{place}: took `{excerpt(rest[0])}` after {first} for a comment.")
         if not path:
             raise self._missing(name, place, cure)
         return self.record(path)

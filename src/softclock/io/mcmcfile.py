@@ -40,7 +40,7 @@ def read_mcmcfile(path: Path) -> list[Draws]:
         raise InputError(f"{path}:1: this is not a sample file, which starts `Gen  t_n...`; name the run's mcmcfile")
     rows = [(number, line) for number, line in numbered[start + 1 :] if "t_n" not in line or line.split() != header]
     if rows and _cut_short([line for _, line in rows[-2:]], len(header), text.endswith("\n")):
-        log.info("%s:%d: left out the last row, which is cut short", path, rows.pop()[0])
+        log.warning("%s:%d: left out the last row, which is cut short", path, rows.pop()[0])
     if not rows:
         raise InputError(f"{path}: the file has no draws; was the run stopped during burn-in?")
 
