@@ -33,20 +33,20 @@ def sweep_seconds(model: Model, moves: Records, gives: Floats) -> float:
     entries = np.minimum(np.maximum(moves["stop"] - moves["start"], 1) / moves["period"], len(model.tree.parent))
     entries /= np.where(moves["kind"] == SQUEEZE, min(max(len(model.calibrations) / 3, 1), 20), 1)
     entries /= np.where(moves["kind"] == SWAP, 30, 1)
-    per_entry = PER_AGE + (moves["end_locus"] - moves["first_locus"]) * _piece_seconds(
+    per_entry = PER_AGE + (moves["end_locus"] - moves["first_locus"]) * piece_seconds(
         model, float(np.mean(gives > LEAST_GIVE))
     )
     return float(moves["repeats"] @ (PER_MOVE / moves["period"] + entries * per_entry)) + _length_seconds(model)
 
 
-def _piece_seconds(model: Model, share_following: float) -> float:
+def piece_seconds(model: Model, share_following: float) -> float:
     if model.likelihood in (Likelihood.NONE, Likelihood.FIXED):
         return PER_PIECE
     return PER_PIECE + share_following * (PER_BRANCH + PER_MATRIX_ENTRY * model.tree.n_nodes)
 
 
 def _length_seconds(model: Model) -> float:
-    return len(model.loci) * model.tree.n_nodes * _piece_seconds(model, 1)
+    return len(model.loci) * model.tree.n_nodes * piece_seconds(model, 1)
 
 
 def likelihood_seconds(model: Model) -> float:
@@ -64,7 +64,7 @@ def forecast(analysis: Analysis, threads: int = 1) -> Forecast:
     n_nodes, n_loci = model.tree.n_nodes, len(model.loci)
     following = 1 if model.clock == Clock.STRICT else 0.5
     iteration = n_nodes * (
-        PER_MOVE * (1 + n_loci) + ENTRIES_PER_NODE * (PER_AGE + n_loci * _piece_seconds(model, following))
+        PER_MOVE * (1 + n_loci) + ENTRIES_PER_NODE * (PER_AGE + n_loci * piece_seconds(model, following))
     )
     squares = sum(locus.tree.n_branches**2 for locus in model.loci) * (model.likelihood != Likelihood.NONE)
     per_chain = n_nodes * n_loci * (layout.PIECE.itemsize + layout.BRANCH.itemsize + 2 * MOVE.itemsize)

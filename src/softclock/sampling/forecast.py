@@ -1,0 +1,104 @@
+"""What a run will cost, from the shape of its model alone: timing it would first need a minute of compiling.
+
+The constants are fitted to runs; `benchmarks/forecast.py` tests them.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from softclock.analysis import Analysis, ChainSettings
+from softclock.machine import usable_memory
+from softclock.model.loci import Alignment
+from softclock.model.specification import Clock, Likelihood, Model
+from softclock.sampling import state as layout
+from softclock.sampling.cost import PER_AGE, PER_MOVE, likelihood_seconds, piece_seconds
+from softclock.sampling.moves import MOVE
+from softclock.sampling.status import ADVISED_ESS, spoken
+from softclock.sampling.target import Target
+
+START_UP_SECONDS, START_UP_BYTES = 2.0, 300e6
+ENTRIES_PER_NODE = 24
+LIKELIHOODS_PER_ITERATION, LIKELIHOODS_PER_HESSIAN = 2, 600
+SHORTEST_BURNIN, BURNIN_PER_AUTOCORRELATION_TIME = 200, 25
+ESS_FOR_RHAT = 450  # with fewer effective draws, some R-hat is still too high to stop
+# How many times slower or faster a run may be: for the cost of an iteration, and for that and their number together.
+COUNTED_MARGIN, ESS_MARGIN = 2, 4
+
+
+class Forecast(NamedTuple):
+    seconds: float  # of CPU, as the chain is set; the middle of a range
+    bytes: float
+    seconds_for_ess: float  # under --ess 1000, or the ESS that is set
+
+
+def forecast(analysis: Analysis, threads: int = 1) -> Forecast:
+    model, chain = analysis.model, analysis.chain
+    iteration, fixed = _iteration_seconds(model), START_UP_SECONDS
+    if model.likelihood == Likelihood.APPROXIMATE and not all(locus.fit for locus in model.loci):
+        fixed += LIKELIHOODS_PER_HESSIAN * likelihood_seconds(model)
+    slowness = _autocorrelation_time(model)
+    burnin = max(SHORTEST_BURNIN, BURNIN_PER_AUTOCORRELATION_TIME * slowness)
+    for_ess = fixed + iteration * (chain.chains * burnin + slowness * max(chain.ess or ADVISED_ESS, ESS_FOR_RHAT))
+    counted = fixed + iteration * (chain.chains * max(chain.burnin, SHORTEST_BURNIN) + chain.sampfreq * chain.nsample)
+    return Forecast(for_ess if chain.ess else counted, _bytes(model, chain, threads), for_ess)
+
+
+def seconds_range(seconds: float, to_ess: bool) -> tuple[float, float]:
+    margin = ESS_MARGIN if to_ess else COUNTED_MARGIN
+    return seconds / margin, seconds * margin
+
+
+def describe_forecast(cost: Forecast, chain: ChainSettings) -> Iterator[str]:
+    def between(seconds: float, to_ess: bool) -> str:
+        low, high = map(spoken, seconds_range(seconds, to_ess))
+        return f"{low.removesuffix(' ' + high.split()[1])} to {high}"
+
+    timed = chain.sampler != "emcee"  # whose steps are nothing like our iterations
+    time = f"{between(cost.seconds, bool(chain.ess))} of processor time and " * timed
+    yield f"Roughly {time}{cost.bytes / 1e9:.1f} GB of memory."
+    if cost.bytes > (present := usable_memory()):
+        yield f"Only {present / 1e9:.1f} GB can be used here, so the run would be refused."
+    if timed and not chain.ess and 2 * cost.seconds_for_ess < cost.seconds:
+        yield f"With --ess {ADVISED_ESS}, roughly {between(cost.seconds_for_ess, True)}."
+
+
+def _iteration_seconds(model: Model) -> float:
+    n_loci, following = len(model.loci), 1 if model.clock == Clock.STRICT else 0.5
+    entries = ENTRIES_PER_NODE * {Clock.STRICT: 0.5, Clock.INDEPENDENT: 1, Clock.CORRELATED: 1.2}[model.clock]
+    per_node = PER_MOVE * (1 + n_loci) + entries * (PER_AGE + n_loci * piece_seconds(model, following))
+    exact = LIKELIHOODS_PER_ITERATION * likelihood_seconds(model) if model.likelihood == Likelihood.EXACT else 0
+    return model.tree.n_nodes * per_node + exact
+
+
+def _autocorrelation_time(model: Model) -> float:
+    """Of the slowest column, in iterations. Ages mix slowly where the data leave them to the prior."""
+    n_tips, n_loci = model.tree.n_tips, len(model.loci)
+    present = sum(locus.tree.tree.n_tips for locus in model.loci) / (n_tips * n_loci)
+    time = 8 * max(n_tips / 40, 1) ** 0.5 * (4 if model.likelihood == Likelihood.NONE else 1 + 6 * (1 - present))
+    if model.clock == Clock.CORRELATED:
+        time *= 1.5
+    if model.likelihood == Likelihood.EXACT:
+        time *= 1.5
+    if model.tip_ages is not None:
+        time *= 2
+    elif not model.birth_death.multiplicative and model.braces is None:
+        time *= 1 + len(model.calibrations) / (25 * n_loci)  # the conditional prior jumps at each calibrated age
+    return time
+
+
+def _bytes(model: Model, chain: ChainSettings, threads: int) -> float:
+    target, n_pieces = Target(model), model.tree.n_nodes * len(model.loci)
+    squares = sum(locus.tree.n_branches**2 for locus in model.loci) * (model.likelihood != Likelihood.NONE)
+    per_chain, shared = n_pieces * (layout.PIECE.itemsize + layout.BRANCH.itemsize + 2 * MOVE.itemsize), 16 * squares
+    if model.likelihood == Likelihood.EXACT:
+        per_chain, shared = 2 * per_chain + _partials_bytes(model), 56 * squares
+    n_columns = len(target.columns()) + chain.branch_rates * target.relaxed * n_pieces
+    draws = 24 * n_columns * (8 * chain.ess if chain.ess else chain.nsample)
+    return START_UP_BYTES + shared + (1 + min(threads, chain.chains)) * per_chain + draws
+
+
+def _partials_bytes(model: Model) -> int:
+    """Twice over, for undoing a move; subtrees share about half of their patterns."""
+    classes = model.substitution.n_classes if model.substitution else 1
+    alignments = [locus.data for locus in model.loci if isinstance(locus.data, Alignment)]
+    return sum(8 * classes * data.alphabet.n_states * data.patterns.size // 2 for data in alignments)
