@@ -1,7 +1,7 @@
 """A control file, read and understood: the model, how long to sample, and what to call things."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from softclock.model.specification import Model
@@ -45,7 +45,7 @@ class Analysis:
     settings: dict[str, str] = field(default_factory=dict)  # every key in force, as a control file would give it
     inputs: dict[Path, str] = field(default_factory=dict)  # every file read, with its SHA-256
     notices: tuple[str, ...] = ()  # what the user should know about how the input was understood
-    warnings: frozenset[str] = frozenset()  # those of the notices that point to a likely mistake
+    warnings: frozenset[str] = frozenset()  # those of the notices that can change a date
 
     @property
     def reads_hessian(self) -> bool:
@@ -53,6 +53,15 @@ class Analysis:
         usedata = self.settings.get("usedata", "")
         named = len(usedata.replace(",", " ").split()) > 1 or "hessianfile" in self.settings
         return usedata.startswith("2") and (named or any(path.name == "in.BV" for path in self.inputs))
+
+    @property
+    def notes(self) -> list[str]:
+        """The notices that are not warnings."""
+        return [notice for notice in self.notices if notice not in self.warnings]
+
+    def warned(self, warning: str) -> "Analysis":
+        logging.getLogger("softclock").warning("%s", warning)
+        return replace(self, notices=(*self.notices, warning), warnings=self.warnings | {warning})
 
     def announce(self) -> None:
         for notice in self.notices:

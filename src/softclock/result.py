@@ -1,5 +1,6 @@
 """A posterior sample, summarised."""
 
+from collections.abc import Sized
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,10 +14,9 @@ from softclock.analysis import Analysis
 from softclock.arrays import Floats
 from softclock.diagnostics import Diagnostics, diagnose
 from softclock.draws import Draws, age_column
-from softclock.model.specification import Likelihood
 from softclock.table import format_screen
 from softclock.units import date_text, has_dates, shown, unit_name
-from softclock.verdict import Verdict, judge
+from softclock.verdict import POOR_APPROXIMATION, Approximation, Verdict, judge
 
 Table = NDArray[np.void]  # a structured array: `table["mean"]`, or `pandas.DataFrame(table)`
 STATISTICS = ("mean", "median", "lower", "upper", "hpd_lower", "hpd_upper")
@@ -68,6 +68,7 @@ class Result:
     gave_up: str = ""  # why `ess` was not reached
     timings: dict[str, float] = field(default_factory=dict)  # seconds
     findings: tuple[str, ...] = ()  # warnings from checks of the result
+    approximation: Approximation | None = None  # None unless an approximate likelihood was checked
     fossil_errors: dict[int, float] | None = None  # by calibrated node, the probability that it is wrong
     imported: bool = False  # read from a sample file, which any program may have written
     runs: int = 1  # more where separate runs are pooled
@@ -83,7 +84,25 @@ class Result:
 
     @cached_property
     def judgement(self) -> Verdict:
+        verdict, power = self._of_sampling(), self.analysis.model.power
+        if self.approximation:
+            verdict = self.approximation.bearing_on(verdict, self.analysis.reads_hessian)
+        if self.distribution == "Prior":
+            verdict = verdict.adding("These ages are a sample of the PRIOR: no sequences were used.")
+        elif power != 1:
+            verdict = verdict.adding(f"The likelihood was raised to the power {power:g}, so this is not the posterior.")
+        if n_warnings := len(self.warnings):
+            many = f"{n_warnings} warnings" if n_warnings > 1 else "warning"
+            verdict = verdict.adding(f"Read the {many} before you use these ages.")
+        return verdict
+
+    def _of_sampling(self) -> Verdict:
         return judge(self.draws, self.parameters, self._diagnostics, self.partial, self.gave_up)
+
+    @property
+    def warnings(self) -> list[str]:
+        """On the input, and then on the result."""
+        return [*(notice for notice in self.analysis.notices if notice in self.analysis.warnings), *self.findings]
 
     @property
     def status(self) -> str:
@@ -91,7 +110,13 @@ class Result:
 
     @property
     def converged(self) -> bool:
-        return self.status == "converged"
+        """Of the chains. Only a `status` of "converged" also says that no approximation has moved an age."""
+        return self.status in ("converged", POOR_APPROXIMATION)
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the verdict may go unsaid."""
+        return self.status == "converged" and self.analysis.model.uses_data and self.analysis.model.power == 1
 
     @property
     def verdict(self) -> str:
@@ -99,12 +124,12 @@ class Result:
 
     @property
     def exit_status(self) -> int:
-        """3 where the chains disagree or `ess` gave up, 1 for a partial run, and else 0."""
+        """0, or 3 for a run that has not converged."""
         return self.judgement.exit_status
 
     @property
     def distribution(self) -> str:
-        return "Prior" if self.analysis.model.likelihood == Likelihood.NONE else "Posterior"
+        return "Posterior" if self.analysis.model.uses_data else "Prior"
 
     @cached_property
     def summary(self) -> Table:
@@ -112,7 +137,13 @@ class Result:
         checks = np.full((4, len(self.draws.columns)), np.nan)
         checks[:, self.parameters] = self._diagnostics.ess, *self._diagnostics
         named = dict(zip(("ess", "ess_bulk", "ess_tail", "rhat"), checks, strict=True))
-        return table_of({"column": self.draws.columns, **summarise(self.draws.values), **named})
+        return table_of(
+            {"column": self.draws.columns, **summarise(self.draws.values), **named, **self._labels(checks[0])}
+        )
+
+    def _labels(self, rows: Sized) -> dict[str, ArrayLike]:
+        """For every row, since a table is often read without the rest."""
+        return {"distribution": [self.distribution.lower()] * len(rows)}
 
     @cached_property
     def ages(self) -> Table:
@@ -134,6 +165,13 @@ class Result:
         columns["last_tip"] = [tree.names[tip - 1] for tip in end]
         columns["unit"] = [unit_name(scale)] * len(rows)
         columns["status"] = [self.status] * len(rows)
+        columns |= self._labels(rows)
+        if self.approximation and self.approximation.shifts:
+            columns["exact_mean"] = shown(self.approximation.exact_means, scale)
+            columns["exact_shift"] = self.approximation.shifts
+            columns["approximation"] = np.where(np.isin(rows["column"], self.approximation.moved), "moved", "agrees")
+        elif self.approximation:
+            columns["approximation"] = ["agrees"] * len(rows)
         return table_of(columns)
 
     @cached_property

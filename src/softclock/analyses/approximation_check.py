@@ -1,25 +1,43 @@
-"""Can the approximate likelihood be trusted for this analysis?"""
+"""Would the exact likelihood give the same ages as the approximate one?
+
+Scoring some draws exactly settles most cases. Where it cannot, the exact posterior is sampled briefly and compared.
+"""
+
+import math
+from dataclasses import replace
 
 import numpy as np
 
 from softclock.analyses.hessian import fit_warnings
+from softclock.analysis import Analysis, ChainSettings
 from softclock.arrays import Floats
-from softclock.draws import Draws
+from softclock.draws import Draws, age_column
 from softclock.errors import InputError
-from softclock.io.findings import listing
+from softclock.io.findings import counted
 from softclock.likelihood.approximation import Quadratic
 from softclock.likelihood.incremental import pack, propose, workspace
 from softclock.model.loci import Alignment, Locus
 from softclock.model.specification import Likelihood, Model, Substitution, Transform
-from softclock.model.substitution import describe, parameter_priors
+from softclock.model.substitution import describe, parameter_priors, with_priors
 from softclock.parallel import Executor
+from softclock.result import node_name
 from softclock.sampling.chains import Chains
 from softclock.sampling.cost import likelihood_seconds
+from softclock.sampling.position import LOG_LIKELIHOOD
+from softclock.sampling.stopping import N_BATCHES, batch_shares
+from softclock.table import format_cell
+from softclock.units import date_text, has_dates, shown, unit_name
+from softclock.verdict import Approximation
 
 BEYOND_REPAIR, LONGEST_FOR_ARCSIN = 0.5, 10
-N_SCORED, SCORING_SECONDS = (400, 6000), 1.0
-LARGE_SHIFT, LARGEST_CHANCE_Z = 0.5, 6.0  # posterior standard deviations; allows for many columns and autocorrelation
-LARGE_BRANCH_SHIFT = 1.0
+LARGE_SHIFT, LARGE_WIDENING = 0.5, 1.5  # of a mean, in exact posterior standard deviations; of that deviation
+CHANCE = 3.5  # standard errors
+BATCH, MOST_SCORED = 100, 2000  # draws
+# Scoring is right to first order only. Past this error in lnL, over the root of the number of branches, it is not.
+LARGEST_ERROR = 0.3
+QUICK_LIKELIHOOD = 1e-4  # seconds; with a slower one the brief sample is of the surrogate, expanded at its own mean
+QUICK_ESS, SLOW_ESS = 500, 100
+N_NAMED = 4
 RECOMPUTE = "recompute it with `softclock hessian`"
 
 
@@ -47,79 +65,138 @@ def review_hessians(model: Model) -> list[str]:
     return warnings
 
 
-def can_score_exactly(model: Model) -> bool:
+def has_sound_hessians(model: Model) -> bool:
+    try:
+        return not review_hessians(model)
+    except InputError:
+        return False
+
+
+def exact_model(model: Model) -> Model | None:
+    """What an approximate model stands for, if its alignments and substitution model are at hand."""
     real = all(isinstance(locus.data, Alignment) for locus in model.loci)
-    return model.likelihood == Likelihood.APPROXIMATE and real and model.substitution is not None
+    if model.likelihood != Likelihood.APPROXIMATE or not real or not model.substitution:
+        return None
+    loci = tuple(replace(locus, fit=None) for locus in model.loci)
+    return replace(model, likelihood=Likelihood.EXACT, loci=loci, substitution=with_priors(model.substitution))
 
 
-def score_exactly(chains: Chains, executor: Executor) -> tuple[bool, str]:
-    """Whether the approximation has moved the answer, and a sentence on it.
+def check_approximation(analysis: Analysis, draws: Draws, chains: Chains | None, executor: Executor) -> Approximation:
+    """`draws` are from the approximate model, and `chains` gave them, unless emcee did."""
+    exact = exact_model(analysis.model)
+    assert exact and exact.substitution
+    if chains and (n_scored := _scored_alike(chains, exact.substitution, executor)):
+        return Approximation(
+            f"The approximate likelihood was checked: scoring {n_scored:,} draws with the exact one "
+            f"({describe(exact.substitution)}) moves no age by {LARGE_SHIFT} posterior standard deviations."
+        )
+    return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor))
+
+
+def _scored_alike(chains: Chains, substitution: Substitution, executor: Executor) -> int:
+    """How many draws it took to show that no age moves; 0 if they cannot.
 
     To first order, a mean moves by its covariance with the exact log likelihood less the approximate one.
     """
-    model, progress = chains.target.model, chains.progress
-    assert model.substitution
-    thinning = max(round(progress.autocorrelation_time / 4), 1)
-    affordable = SCORING_SECONDS / (likelihood_seconds(model) + thinning * chains.sampler.sweep_seconds)
-    draws = chains.further_draws(int(np.clip(affordable, *N_SCORED)) // len(progress.chains) + 1, thinning)
-    sites = zip(model.loci, _branch_lengths(chains, draws), strict=True)
-    errors = model.power * (sum(executor.map(_exact, sites, model.substitution)) - draws["lnL"].ravel())
-    names = [name for name in chains.tuned_columns if name != "lnL"]
-    values = draws.values.reshape(len(errors), -1)[:, [draws.columns.index(name) for name in names]]
-    shifts = (errors - errors.mean()) @ (values - values.mean(axis=0)) / len(errors) / values.std(axis=0)
-    limit = max(LARGE_SHIFT, LARGEST_CHANCE_Z * errors.std() / np.sqrt(len(errors)))
-    scored = f"{len(errors):,} draws were scored with the exact likelihood ({describe(model.substitution)})"
-    moved = [
-        f"{names[at]} {'higher' if shifts[at] > 0 else 'lower'}"
-        for at in np.argsort(-abs(shifts))
-        if abs(shifts[at]) > limit
-    ]
-    branch_shift = errors.std() / np.sqrt(sum(locus.tree.n_branches for locus in model.loci))
-    if moved:
-        effect = f"put {listing(moved)}, by {limit:.1f} posterior standard deviations or more"
-    elif branch_shift > LARGE_BRANCH_SHIFT:
-        effect = f"move a typical branch length by {branch_shift:.1f} posterior standard deviations"
-    else:
-        return False, f"{scored}, and show no mean moved by over {limit:.1f} posterior standard deviations."
-    return True, (
-        f"The approximate likelihood has moved the answer. {scored}, which would {effect}. "
-        "in.BV may come from another model, and ignores kappa_gamma and alpha_gamma. Run with usedata = 1."
-    )
+    target, model = chains.target, chains.target.model
+    n_branches = [locus.tree.n_branches for locus in model.loci]
+    thinning = max(round(chains.progress.autocorrelation_time / 3), 1)
+    errors, ages = np.zeros(0), np.zeros((0, model.tree.n_tips - 1))
+    parameters: list[Floats] = []
+    for positions in chains.further_positions(BATCH, thinning):
+        lengths = [np.array(own) for own in zip(*map(target.coordinates, positions), strict=True)]
+        if not parameters:
+            parameters = list(executor.map(_best_parameters, zip(model.loci, lengths, strict=True), substitution))
+        exact = sum(executor.map(_exact, zip(model.loci, lengths, parameters, strict=True), substitution))
+        errors = np.append(errors, model.power * (exact - positions[:, LOG_LIKELIHOOD]))
+        ages = np.vstack([ages, positions[:, target.fields.ages]])
+        if not errors.std() < LARGEST_ERROR * math.sqrt(sum(n_branches)):
+            break
+        shift = abs((errors - errors.mean()) @ (ages - ages.mean(axis=0)) / len(errors) / ages.std(axis=0)).max()
+        doubt = CHANCE * errors.std() * math.sqrt(2 / len(errors))  # two draws count as one
+        if min(shift + doubt, errors.std()) < LARGE_SHIFT:
+            return len(errors)
+        least_doubt = doubt * math.sqrt(len(errors) / MOST_SCORED)
+        if len(errors) >= MOST_SCORED or max(shift - doubt, least_doubt) + least_doubt > LARGE_SHIFT:
+            break
+    return 0
 
 
-def _branch_lengths(chains: Chains, draws: Draws) -> list[Floats]:
-    """For each locus: draw x branch."""
-    target, tree = chains.target, chains.target.model.tree
-    values = draws.values.reshape(-1, len(draws.columns))
-    durations = tree.durations(target.all_ages(values[:, : tree.n_tips - 1]))
-    if target.relaxed:
-        rates = values[:, [name.startswith("r_") for name in draws.columns]]
-        rates = np.insert(rates.reshape(len(values), -1, tree.n_nodes - 1), tree.root, 0, axis=2)
-    else:
-        rates = values[:, tree.n_tips - 1 :, None]
-    return [
-        np.array([locus.tree.branch_lengths(pieces) for pieces in rates[:, index] * durations])
-        for index, locus in enumerate(target.model.loci)
-    ]
-
-
-def _exact(substitution: Substitution, site: tuple[Locus, Floats]) -> Floats:
-    """With the substitution parameters where usedata = 1 would have them: their priors, too, can move the answer."""
+def _best_parameters(substitution: Substitution, site: tuple[Locus, Floats]) -> Floats:
+    """Where usedata = 1 would have them: their priors, too, can move the answer."""
     from scipy.optimize import minimize
-    from scipy.stats import gamma
 
     locus, lengths = site
     data, priors, typical = pack([locus], substitution), parameter_priors(substitution), lengths.mean(axis=0)
     work = workspace(data)
 
     def misfit(logs: Floats) -> float:
-        prior = sum(
-            gamma.logpdf(np.exp(log), each.shape, scale=1 / each.rate) + log
-            for each, log in zip(priors, logs, strict=True)
-        )
+        prior = sum(each.log_density_of_log(log) for each, log in zip(priors, logs, strict=True))
         return -prior - propose(data, work, 0, typical, np.exp(logs))
 
     logs = np.log([prior.mean for prior in priors])
     if priors:
         logs = minimize(misfit, logs, method="L-BFGS-B", bounds=[(-6, 6)] * len(priors), options={"eps": 1e-5}).x
-    return np.array([propose(data, work, 0, draw, np.exp(logs)) for draw in lengths])
+    return np.exp(logs)
+
+
+def _exact(substitution: Substitution, site: tuple[Locus, Floats, Floats]) -> Floats:
+    locus, lengths, parameters = site
+    data = pack([locus], substitution)
+    work = workspace(data)
+    return np.array([propose(data, work, 0, draw, parameters) for draw in lengths])
+
+
+def _brief_sample(exact: Model, seed: int, executor: Executor) -> Draws:
+    quick = likelihood_seconds(exact) < QUICK_LIKELIHOOD
+    ess = QUICK_ESS if quick else SLOW_ESS
+    chains = Chains(exact, ChainSettings(seed + 1, chains=2, ess=ess), executor, corrected=quick)
+    while not (chains.finished or chains.worst_ess >= ess):
+        chains.advance()
+    return chains.draws
+
+
+def compare_ages(analysis: Analysis, approximate: Draws, exact: Draws) -> Approximation:
+    assert analysis.model.substitution
+    means, exact_means = (draws.ages.mean(axis=(0, 1)) for draws in (approximate, exact))
+    spread, exact_spread = (draws.ages.std(axis=(0, 1)) for draws in (approximate, exact))
+    shifts, widening = (exact_means - means) / exact_spread, exact_spread / spread
+    error, exact_error = _error_of_mean(approximate), _error_of_mean(exact)
+    shifted = abs(shifts) > np.maximum(LARGE_SHIFT, CHANCE * np.hypot(error / widening, exact_error))
+    resized = abs(np.log(widening)) > math.log(LARGE_WIDENING) + CHANCE * np.hypot(error, exact_error)
+    moved = sorted(np.flatnonzero(shifted | resized).tolist(), key=lambda row: -abs(shifts[row]))
+    source = f"the exact likelihood ({describe(analysis.model.substitution)})"
+    if moved:
+        named = [
+            _change(analysis, row, means[row], exact_means[row], shifts[row])
+            + f", with an interval {widening[row]:.2g} times as wide" * bool(resized[row])
+            for row in moved[:N_NAMED]
+        ]
+        more = [f"and {len(moved) - N_NAMED:,} more"] * (len(moved) > N_NAMED)
+        text = f"A brief run with {source} moves {counted(len(moved), 'age')} of {len(means):,}: "
+        text += f"{'; '.join([*named, *more])}."
+    else:
+        text = (
+            f"The approximate likelihood was checked: a brief run with {source} moves no age by {LARGE_SHIFT} "
+            "posterior standard deviations, beyond Monte Carlo error."
+        )
+    return Approximation(text, [approximate.columns[row] for row in moved], exact_means.tolist(), shifts.tolist())
+
+
+def _error_of_mean(draws: Draws) -> Floats:
+    """Of each age, in standard deviations. Quantiles from quadrature, which stand in order, have none."""
+    ages = draws.ages
+    if len(ages) == 1 and (np.diff(ages[0, :, 0]) >= 0).all():
+        return np.zeros(ages.shape[2])
+    n_batches = min(2 * N_BATCHES, ages.shape[1])
+    return np.sqrt(batch_shares(ages, n_batches) / max(n_batches * len(ages) - 1, 1))
+
+
+def _change(analysis: Analysis, row: int, before: float, after: float, shift: float) -> str:
+    scale, node = analysis.time_scale, analysis.model.tree.root + row
+    if has_dates(scale):
+        change = f"{date_text(before, scale)} to {date_text(after, scale)}"
+    else:
+        change = " to ".join(format_cell(age, 3) for age in shown([before, after], scale))
+        change += f" {unit_name(scale)}" * bool(scale.ma_per_unit)
+    return f"{age_column(node)} {node_name(analysis, node, 40)} from {change} ({shift:+.1f} standard deviations)"

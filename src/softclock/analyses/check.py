@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import psutil
 from scipy.special import gammaincinv
 
 from softclock.analysis import Analysis
@@ -18,8 +17,7 @@ from softclock.io.notation import rescaled
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import Alignment, Characters, Locus
 from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, Model
-from softclock.sampling.cost import Forecast, forecast
-from softclock.sampling.status import spoken
+from softclock.sampling.forecast import Forecast, describe_forecast, forecast
 from softclock.table import format_screen, printable
 from softclock.units import date_text, has_dates, shown
 
@@ -240,8 +238,4 @@ def _run(analysis: Analysis, cost: Forecast | None) -> Lines:
         length = f"{chain.burnin:,} iterations of burn-in each, then {chain.sampfreq * chain.nsample:,} in all"
     seed = "a new seed for each run" if analysis.seed_drawn else f"seed {chain.seed}"
     yield f"{counted(chain.chains, 'chain')} ({chain.sampler}), {length}; {seed}."
-    yield f"Roughly {spoken(cost.seconds)} of processor time and {cost.bytes / 1e9:.1f} GB of memory."
-    if cost.bytes > (memory := psutil.virtual_memory().total):
-        yield f"This machine has only {memory / 1e9:.1f} GB, so the run would be refused here."
-    if not chain.ess and 2 * cost.seconds_for_ess < cost.seconds:
-        yield f"With --ess 1000, roughly {spoken(cost.seconds_for_ess)}."
+    yield from describe_forecast(cost, chain)

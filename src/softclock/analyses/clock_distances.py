@@ -26,7 +26,7 @@ from softclock.sampling.target import Target
 
 def clock_distances(model: Model, executor: Executor) -> Distances:
     target, tree = Target(model), model.tree
-    _require_linked_ages(target)
+    require_linked_ages(model)
     estimates = executor.map(_free_fit, [locus for locus in model.loci if not locus.fit], model)
     free = [(locus.fit.lengths, np.zeros(0)) if locus.fit else next(estimates) for locus in model.loci]
     nodes = np.array(tree.internal)
@@ -56,9 +56,9 @@ def _free_fit(model: Model, locus: Locus) -> tuple[Floats, Floats]:
     return fit_branches(locus, model.substitution)[:2]
 
 
-def _require_linked_ages(target: Target) -> None:
+def require_linked_ages(model: Model) -> None:
     """A locus fixes the ratios of the ages that it sees. One scale is left only if the loci link them all."""
-    model = target.model
+    target = Target(model)
     seen = [target.group_of[locus.tree.species_node[locus.tree.tree.root :]] for locus in model.loci]
     first, others = np.concatenate([np.full(len(own), own[0]) for own in seen]), np.concatenate(seen)
     links = sparse.coo_array((np.ones(len(first)), (first, others)), shape=(len(target.groups),) * 2)

@@ -19,6 +19,7 @@ from softclock.likelihood.clock_fit import fit_clock
 from softclock.likelihood.fit import Estimate, fit_branches
 from softclock.likelihood.pruning import node_lengths
 from softclock.model.loci import Alignment, Locus
+from softclock.model.rooting import rootings
 from softclock.model.specification import Model, Substitution
 from softclock.model.substitution import describe
 from softclock.model.tree import Tree
@@ -184,20 +185,10 @@ def _test_locus(substitution: Substitution | None, tip_ages: Floats | None, locu
 
 def _rooted(tree: Tree, lengths: Floats, seen: np.ndarray, ages: Floats | None) -> tuple[Floats, float]:
     """Slide the root along its branch to where the tips best fit a clock, and say how far they stray from it."""
-    depths = lengths.copy()
-    for node in reversed(tree.upward):
-        depths[node] += depths[tree.parent[node]]
-    first, second = tree.children[tree.root]
-    side = np.where(np.arange(tree.n_tips) < tree.tip_range[first, 1], 1.0, -1.0)[seen]
-    depths = depths[: tree.n_tips][seen]
-    trend = np.column_stack([np.ones(len(side)), *([] if ages is None else [ages[seen]])])
-    imbalance = np.linalg.lstsq(np.column_stack([side, trend]), depths)[0][0] if len(set(side)) > 1 else 0.0
-    shift = np.clip(imbalance, -lengths[second], lengths[first])
-    lengths[first] -= shift
-    lengths[second] += shift
-    depths -= shift * side
-    residuals = depths - trend @ np.linalg.lstsq(trend, depths)[0]
-    return lengths, float(residuals.std() / depths.mean()) if depths.any() else 0.0
+    found, (first, second) = rootings(tree, lengths, seen, ages), tree.children[tree.root]
+    lengths[second] += lengths[first] - found.places[first]
+    lengths[first] = found.places[first]
+    return lengths, float(found.spreads[first] / found.heights[first]) if found.heights[first] else 0.0
 
 
 def _drawn(tests: Sequence[LocusTest]) -> list[int]:

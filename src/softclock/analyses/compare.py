@@ -10,7 +10,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from softclock.analyses.run import prepared, run
+from softclock.analyses.posterior import prepared
+from softclock.analyses.run import run
 from softclock.analyses.variants import Variant, Varied, folder_names, leave_each_out, load_variants
 from softclock.analysis import Analysis, ChainSettings
 from softclock.diagnostics import Diagnostics

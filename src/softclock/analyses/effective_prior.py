@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from softclock.diagnostics import diagnose
-from softclock.model.specification import Likelihood
 from softclock.parallel import Executor
 from softclock.result import Result
 from softclock.sampling.sample import sample_age_prior
@@ -16,7 +15,7 @@ ROUGH_ESS = 100
 def with_prior(result: Result, executor: Executor) -> Result:
     """It needs no data, so it can be sampled afterwards wherever the model is known."""
     analysis, model = result.analysis, result.analysis.model
-    if result.prior or not model.loci or model.likelihood == Likelihood.NONE:
+    if result.prior or not model.loci or not model.uses_data:
         return result
     prior = sample_age_prior(model, analysis.chain.seed, executor)
     ess = np.nanmin(diagnose(prior.ages[:, :, np.array(list(model.calibrations)) - model.tree.root]).ess)

@@ -16,12 +16,10 @@ from softclock.errors import InputError
 from softclock.io.command_record import format_command_record
 from softclock.io.destination import Destination
 from softclock.io.load import load
-from softclock.io.saved_replicates import with_first_seed
 from softclock.model.loci import Alignment, Characters, Locus
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.reporting.finite_sites_result import FiniteSites
-from softclock.reporting.uncertainty_result import Uncertainty
 from softclock.table import format_tsv
 
 log = logging.getLogger("softclock")
@@ -62,7 +60,6 @@ def finite_sites(
     ):
         ess = analysis.chain.ess if analysis.chain.ess and "ess" in analysis.settings else REPLICATE_ESS
         folder = destination.folder if destination else None
-        analysis = with_first_seed(analysis, folder) if folder else analysis
         result = widths_by_length(analysis, lengths, replicates, target, executor, ess, folder)
         if destination:
             _write(result, destination, report)
@@ -78,10 +75,11 @@ def widths_by_length(
     ess: int,
     folder: Path | None = None,
 ) -> FiniteSites:
-    model, total = analysis.model, sum(map(n_sites, analysis.model.loci))
+    total = sum(map(n_sites, analysis.model.loci))
     lengths = [length for length in lengths if length < total]
-    whole = Uncertainty(*run_and_limit(analysis, executor))
+    whole = run_and_limit(analysis, executor, None, folder)
     log.info("Dating %d samples at each of %s sites.", replicates, "; ".join(f"{length:,}" for length in lengths))
+    model = whole.analysis.model  # exact, if the approximation failed even on all the sites
     bare = replace(model, loci=tuple(replace(locus, fit=None) for locus in model.loci))
     found = run_replicates(bare, sample_sites, lengths, replicates, whole.analysis.chain.seed, executor, ess, folder)
     return FiniteSites(whole, total, found, target)

@@ -12,7 +12,7 @@ from softclock.analysis import Analysis
 from softclock.errors import InputError
 from softclock.io.bv import bv_lines
 from softclock.io.data import DUMMY_SITES
-from softclock.io.destination import Destination, replacing
+from softclock.io.destination import Destination
 from softclock.io.findings import counted, listing
 from softclock.io.load import load
 from softclock.io.saved_fits import SavedFits
@@ -97,7 +97,7 @@ def hessian(
             bv_path = destination.claim("out.BV")
             saved = SavedFits(destination.folder, model.substitution)
             result = fit_loci(model, executor, saved if len(model.loci) > 1 else None)
-            with replacing(destination.fresh(bv_path)) as scratch, scratch.open("w", encoding="utf-8") as file:
+            with destination.writing(bv_path) as scratch, scratch.open("w", encoding="utf-8") as file:
                 file.writelines(bv_lines(result.model.loci))
             destination.write("hessian.tsv", format_tsv(*result.table(), digits=10))
             saved.discard()

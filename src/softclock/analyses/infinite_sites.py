@@ -133,7 +133,9 @@ def _write_strict(limit: StrictLimit, destination: Destination, files: OutputFil
     """There is no sample, and so no mcmcfile."""
     for file in ("report.html", "figures", "calibrations.tsv", "draws.npz", *filter(None, astuple(files))):
         destination.fresh(file)  # an earlier result's must not pass for this one's
-    destination.write("run.json", format_command_record("infinite-sites", limit.analysis, True, limit.verdict))
+    destination.write(
+        "run.json", format_command_record("infinite-sites", limit.analysis, True, limit.verdict, status=limit.status)
+    )
     write_summaries(limit, destination, report=False)
     if report:
         from softclock.reporting.limit_report import build_limit_report

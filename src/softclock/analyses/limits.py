@@ -1,21 +1,22 @@
 """From an analysis with data to the limit of its posterior as the sequences grow."""
 
 import logging
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
+from softclock.analyses.approximation_check import compare_ages, exact_model
 from softclock.analyses.clock_distances import clock_distances
-from softclock.analyses.run import posterior
+from softclock.analyses.posterior import sample_posterior
 from softclock.analyses.scale_limit import Distances, dated_tips, root_age
 from softclock.analysis import Analysis
 from softclock.arrays import Floats
 from softclock.errors import InputError
 from softclock.io.data import DUMMY_SITES, species_with_data
 from softclock.io.findings import counted, listing
-from softclock.likelihood.fit import fit_branches, saturated_branches
+from softclock.likelihood.fit import free_lengths, saturated_branches
 from softclock.model.loci import Alignment, BranchFit, Characters, Locus, LocusTree
-from softclock.model.specification import Clock, Likelihood, Model, Substitution
+from softclock.model.specification import Clock, Likelihood, Model
 from softclock.parallel import Executor
 from softclock.reporting.limit_result import RelaxedLimit, StrictLimit
 from softclock.sampling.status import Observer
@@ -64,6 +65,18 @@ def require_data(analysis: Analysis, cure: str = "") -> None:
 
 
 def limit_of(analysis: Analysis, executor: Executor, observe: Observer | None = None) -> StrictLimit | RelaxedLimit:
+    """A limit from the user's in.BV is checked against that from the alignment, if there is one."""
+    limit = _limit(analysis, executor, observe)
+    if limit.partial or not analysis.reads_hessian or not (exact := exact_model(analysis.model)):
+        return limit
+    log.info("Checking the distances against the alignment's.")
+    from_alignment = _limit(replace(analysis, model=exact), executor, observe)
+    if from_alignment.partial:
+        raise KeyboardInterrupt
+    return replace(limit, approximation=compare_ages(analysis, limit.draws, from_alignment.draws))
+
+
+def _limit(analysis: Analysis, executor: Executor, observe: Observer | None) -> StrictLimit | RelaxedLimit:
     """With distances that are estimated from each locus's Hessian, or else from its data."""
     model = analysis.model
     model = replace(model, loci=tuple(filter(None, (_without_empty_rows(model, locus) for locus in model.loci))))
@@ -75,7 +88,7 @@ def limit_of(analysis: Analysis, executor: Executor, observe: Observer | None = 
             if distances.roots[index] > SATURATED and not isinstance(locus.data, Characters)
         ]
         return strict_limit(_warned(replace(analysis, model=model), saturated), distances)
-    lengths = list(executor.map(_free_lengths, model.loci, model.substitution))
+    lengths = list(executor.map(free_lengths, model.loci, model.substitution))
     saturated = [index for index, locus in enumerate(model.loci) if _is_saturated(locus, lengths[index])]
     analysis = _warned(replace(analysis, model=model), saturated)
     floors = [_shortest_length(locus, own) for locus, own in zip(model.loci, lengths, strict=True)]
@@ -84,8 +97,7 @@ def limit_of(analysis: Analysis, executor: Executor, observe: Observer | None = 
             f"{counted(n_raised, 'branch length is', 'branch lengths are')} estimated at about zero, where a rate has "
             "no density. Each is set to half a substitution in its locus, so the limit is rough for the nodes nearby."
         )
-        log.warning(notice)
-        analysis = replace(analysis, notices=(*analysis.notices, notice))
+        analysis = analysis.warned(notice)
     return relaxed_limit(analysis, list(map(np.maximum, lengths, floors)), executor, observe)
 
 
@@ -97,17 +109,19 @@ def strict_limit(analysis: Analysis, distances: Distances) -> StrictLimit:
 def relaxed_limit(
     analysis: Analysis, lengths: list[Floats], executor: Executor, observe: Observer | None = None
 ) -> RelaxedLimit:
+    if analysis.chain.sampler != "metropolis":
+        log.info("The limit is sampled by the Metropolis sampler, since emcee cannot hold branch lengths fixed.")
+    analysis = replace(with_fixed_lengths(analysis, lengths), chain=replace(analysis.chain, sampler="metropolis"))
+    return RelaxedLimit.of(sample_posterior(analysis, executor, observe).result)
+
+
+def with_fixed_lengths(analysis: Analysis, lengths: list[Floats]) -> Analysis:
     """`lengths` are each locus's unrooted branches."""
     loci = tuple(
         Locus(locus.tree, fit=BranchFit(own, np.zeros(len(own)), np.broadcast_to(0.0, (len(own), len(own)))))
         for locus, own in zip(analysis.model.loci, lengths, strict=True)
     )
-    model = replace(analysis.model, loci=loci, likelihood=Likelihood.FIXED, power=1.0)
-    if analysis.chain.sampler != "metropolis":
-        log.info("The limit is sampled by the Metropolis sampler, since emcee cannot hold branch lengths fixed.")
-    chain = replace(analysis.chain, sampler="metropolis")
-    sampled = posterior(replace(analysis, model=model, chain=chain), executor, observe)
-    return RelaxedLimit(**{field.name: getattr(sampled, field.name) for field in fields(sampled)})
+    return replace(analysis, model=replace(analysis.model, loci=loci, likelihood=Likelihood.FIXED, power=1.0))
 
 
 def _without_empty_rows(model: Model, locus: Locus) -> Locus | None:
@@ -119,10 +133,6 @@ def _without_empty_rows(model: Model, locus: Locus) -> Locus | None:
         return None
     rows = np.isin(locus.tree.tips, tips)
     return Locus(LocusTree.of(model.tree, tips), replace(locus.data, patterns=locus.data.patterns[rows]))
-
-
-def _free_lengths(substitution: Substitution | None, locus: Locus) -> Floats:
-    return locus.fit.lengths if locus.fit else fit_branches(locus, substitution).lengths
 
 
 def _shortest_length(locus: Locus, lengths: Floats) -> float:
@@ -148,5 +158,4 @@ def _warned(analysis: Analysis, saturated: list[int]) -> Analysis:
         f"{'Locus' if len(saturated) == 1 else 'Loci'} {listing([index + 1 for index in saturated])}: the data set no "
         "upper limit on some distances, yet the limit takes their estimates as exact. Check those sequences."
     )
-    log.warning(notice)
-    return replace(analysis, notices=(*analysis.notices, notice))
+    return analysis.warned(notice)

@@ -9,15 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from softclock.analysis import ChainSettings
+from softclock.analyses.approximation_check import check_approximation, exact_model, has_sound_hessians
+from softclock.analysis import Analysis, ChainSettings
 from softclock.arrays import Floats
 from softclock.io.saved_replicates import SavedReplicates
 from softclock.likelihood.fit import with_fits
 from softclock.model.loci import Locus
-from softclock.model.specification import Likelihood, Model
+from softclock.model.specification import Model
 from softclock.parallel import Executor
 from softclock.reporting.finite_sites_result import Replicates
 from softclock.reporting.widths import Intervals
+from softclock.sampling.chains import Chains
 from softclock.sampling.sample import finished_chains
 
 log = logging.getLogger("softclock")
@@ -67,7 +69,17 @@ def run_replicates(
 def _replicate(model: Model, make: DataMaker, settings: ChainSettings, task: tuple[int, int]) -> tuple[Floats, bool]:
     rng = np.random.default_rng([settings.seed, *task])
     model = replace(model, loci=make(model, task[0], rng))
-    if model.likelihood == Likelihood.APPROXIMATE:
-        model = with_fits(model, Executor(1))
-    chains = finished_chains(model, replace(settings, seed=int(rng.integers(1, 2**62))))
+    chains = _finished(model, replace(settings, seed=int(rng.integers(1, 2**62))))
     return np.array(Intervals.of(chains.draws)), chains.gave_up
+
+
+def _finished(model: Model, settings: ChainSettings) -> Chains:
+    """As in a run, the exact likelihood takes over where the approximation fails."""
+    if not (exact := exact_model(model)):
+        return finished_chains(model, settings)
+    model = with_fits(model, Executor(1))
+    if has_sound_hessians(model):
+        chains = finished_chains(model, settings)
+        if not check_approximation(Analysis(model, settings), chains.draws, chains, chains.executor).moved:
+            return chains
+    return finished_chains(exact, settings)

@@ -22,6 +22,11 @@ log = logging.getLogger("softclock")
 INTERVAL, LARGEST_SHARE = 5, 0.02  # seconds; of the run's time
 
 
+def is_checkpointed(analysis: Analysis, destination: Destination) -> bool:
+    path = destination.folder / FILE_NAME
+    return path.exists() and read_checkpoint(path).fingerprint == fingerprint(analysis)
+
+
 class Checkpoints:
     """`progress` is where to go on from, if anywhere: an unfinished run, or a finished one that is now to be longer."""
 

@@ -118,7 +118,7 @@ def _write(simulation: Simulation, destination: Destination) -> Path:
     alphabet = alphabet_of(scenario.substitution)
     for name in (CONTROL, ALIGNMENT, *scenario.files):
         destination.claim(name)
-    with destination.fresh(ALIGNMENT).open("wb") as file:
+    with destination.writing(ALIGNMENT) as scratch, scratch.open("wb") as file:
         for plan, data in zip(scenario.loci, simulation.data, strict=True):
             if isinstance(data, Characters):
                 write_characters(file, plan.tree.tree.names, data)
@@ -127,7 +127,7 @@ def _write(simulation: Simulation, destination: Destination) -> Path:
             else:
                 write_sequences(file, plan.tree.tree.names, data, alphabet)
     for name, content in scenario.files.items():
-        destination.fresh(name).write_bytes(content)
+        destination.write(name, content)
 
     durations = tree.durations(scenario.ages)
     destination.write("true_timetree.nwk", format_newick(tree, durations) + "\n")

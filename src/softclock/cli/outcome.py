@@ -6,7 +6,7 @@ from typing import Protocol
 
 class Outcome(Protocol):
     @property
-    def converged(self) -> bool: ...
+    def trusted(self) -> bool: ...
 
     @property
     def verdict(self) -> str: ...
@@ -18,6 +18,6 @@ class Outcome(Protocol):
 def finish(outcome: Outcome, quiet: bool) -> int:
     if not quiet:
         print(outcome)
-    elif not outcome.converged:
-        logging.getLogger("softclock").warning(outcome.verdict)
+    elif not outcome.trusted:
+        logging.getLogger("softclock").warning("%s", outcome.verdict)
     return outcome.exit_status

@@ -22,7 +22,7 @@ def format_outfile(result: Result) -> str:
     tree = analysis.model.tree
     numbers = [f"{node + 1}_{name}" for node, name in enumerate(tree.names)] + [str(node + 1) for node in tree.internal]
     blocks = [f"SOFTCLOCK (version {__version__}) {analysis.settings.get('seqfile', '')}".rstrip(), result.verdict]
-    blocks += [f"Warning: {finding}" for finding in result.findings]
+    blocks += [f"Warning: {printable(warning)}" for warning in result.warnings]
     for number, locus in enumerate(analysis.model.loci, 1):
         if isinstance(locus.data, Alignment):
             sizes = len(locus.tree.tips), round(locus.data.n_sites), len(locus.data.weights)

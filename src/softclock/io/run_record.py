@@ -31,6 +31,8 @@ def format_run_record(result: Result) -> str:
         },
         "timings": {step: round(seconds, 3) for step, seconds in result.timings.items()},
         "converged": result.converged,
+        "status": result.status,
+        "distribution": result.distribution.lower(),
         "verdict": result.verdict,
         "largest_rhat": _number(np.fmax.reduce(result.summary["rhat"])),
         "smallest_ess": _number(np.fmin.reduce(result.summary["ess"])),
@@ -38,7 +40,14 @@ def format_run_record(result: Result) -> str:
         "gave_up": result.gave_up,
         "notices": analysis.notices,
         "findings": result.findings,
+        "warnings": result.warnings,
     }
+    if found := result.approximation:
+        shifts = dict(zip(draws.columns, found.shifts, strict=False))
+        record["approximation"] = {
+            "finding": found.text,
+            "moved": {node: round(shifts[node], 2) for node in found.moved},
+        }
     if result.fossil_errors is not None:
         record["fossil_errors"] = {f"t_n{node + 1}": float(chance) for node, chance in result.fossil_errors.items()}
     return json.dumps(record, indent=2, ensure_ascii=False) + "\n"

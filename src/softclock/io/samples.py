@@ -41,7 +41,7 @@ def summarise_sample(analysis: Analysis, path: Path | None = None) -> Result:
     model = analysis.model
     if model.loci and (difference := _difference(draws, model)):
         notices.append(f"{path} {difference}, so its model is not the control file's, and is not described.")
-        log.info(notices[-1])
+        log.warning(notices[-1])
         model = replace(model, loci=())
     if not model.loci:
         model = replace(model, likelihood=Likelihood.EXACT if "lnL" in draws.columns else Likelihood.NONE)
@@ -69,6 +69,7 @@ def _saved_run(sample: Draws, analysis: Analysis, path: Path) -> Result | None:
                 settings=ran.settings,
                 inputs=analysis.inputs | ran.inputs,
                 notices=ran.notices,
+                warnings=ran.warnings,
             )
             return replace(run, analysis=both)
     return None
@@ -90,6 +91,7 @@ def pool_results(results: Sequence[Result], sources: Sequence[object]) -> Result
     notices.insert(0, f"Pooled {len(results)} runs: {', '.join(map(str, sources))}.")
     stopped = [f"{source} had stopped early." for source, run in zip(sources, results, strict=True) if run.partial]
     errors = [result.fossil_errors for result in results if result.fossil_errors]
+    checked = [result.approximation for result in results if result.approximation]
     analysis = replace(
         first.analysis,
         name="pooled",
@@ -107,6 +109,7 @@ def pool_results(results: Sequence[Result], sources: Sequence[object]) -> Result
         draws,
         prior=next((result.prior for result in results if result.prior), None),
         findings=tuple(dict.fromkeys(finding for result in results for finding in result.findings)),
+        approximation=max(checked, key=lambda found: len(found.moved), default=None),
         fossil_errors={node: float(np.mean([run[node] for run in errors])) for node in errors[0]} if errors else None,
         imported=any(result.imported for result in results),
         runs=sum(result.runs for result in results),

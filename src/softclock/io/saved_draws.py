@@ -7,7 +7,6 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from softclock import __version__
 from softclock.analysis import Analysis, ChainSettings, TimeScale
 from softclock.draws import Draws
 from softclock.errors import InputError
-from softclock.io.destination import replacing
+from softclock.io.archives import open_archive, write_archive
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import Characters, Locus, LocusTree
 from softclock.model.specification import (
@@ -31,6 +30,7 @@ from softclock.model.specification import (
 )
 from softclock.model.tree import Tree
 from softclock.result import Result
+from softclock.verdict import Approximation
 
 FILE_NAME = "draws.npz"
 FORMAT_VERSION = 1
@@ -51,7 +51,10 @@ def save_result(path: Path, result: Result) -> None:
         "clade_names": list(analysis.clade_names.items()),
         "inputs": {str(path): checksum for path, checksum in analysis.inputs.items()},
         "notices": analysis.notices,
+        "warnings": sorted(analysis.warnings),
+        "distribution": result.distribution.lower(),
         "findings": result.findings,
+        "approximation": result.approximation and asdict(result.approximation),
         "fossil_errors": result.fossil_errors and list(result.fossil_errors.items()),
         **{name: getattr(analysis, name) for name in _ANALYSIS_FIELDS},
         **{name: getattr(result, name) for name in _RESULT_FIELDS},
@@ -62,21 +65,21 @@ def save_result(path: Path, result: Result) -> None:
     }
     text = json.dumps(description, default=lambda number: number.tolist())
     arrays: dict[str, Any] = {name: draws.values for name, draws in samples.items()}
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, description=text.encode(), **arrays)
+    write_archive(path, description=text.encode(), **arrays)
 
 
 def read_result(path: Path) -> Result:
-    try:
-        with np.load(path, allow_pickle=False) as file:
-            saved = json.loads(file["description"].item())
-            if saved["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path}: softclock {saved['program_version']} wrote this file; upgrade to read it")
-            samples = {
-                name: Draws(values=file[name], **saved[name] | {"columns": tuple(saved[name]["columns"])})
-                for name in ("posterior", "prior")
-                if name in saved
-            }
+    with open_archive(path, "softclock's saved draws", "name the run's mcmcfile instead") as file:
+        saved = json.loads(file["description"].item())
+        if saved["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path}: softclock {saved['program_version']} wrote this file; upgrade to read it")
+        samples = {
+            name: Draws(values=file[name], **saved[name] | {"columns": tuple(saved[name]["columns"])})
+            for name in ("posterior", "prior")
+            if name in saved
+        }
+        if any(draws.values.shape[2:] != (len(draws.columns),) for draws in samples.values()):
+            raise ValueError("the columns do not fit the draws")
         analysis = Analysis(
             _restore_model(saved["model"]),
             ChainSettings(**saved["chain"]),
@@ -84,6 +87,7 @@ def read_result(path: Path) -> Result:
             clade_names=dict(saved["clade_names"]),
             inputs={Path(name): checksum for name, checksum in saved["inputs"].items()},
             notices=tuple(saved["notices"]),
+            warnings=frozenset(saved.get("warnings", ())),
             **{name: saved[name] for name in _ANALYSIS_FIELDS},
         )
         return Result(
@@ -91,11 +95,10 @@ def read_result(path: Path) -> Result:
             samples["posterior"],
             prior=samples.get("prior"),
             findings=tuple(saved["findings"]),
+            approximation=Approximation(**saved["approximation"]) if saved.get("approximation") else None,
             fossil_errors=dict(saved["fossil_errors"]) if saved["fossil_errors"] else None,
             **{name: saved[name] for name in _RESULT_FIELDS},
         )
-    except (BadZipFile, EOFError, LookupError, TypeError, ValueError):
-        raise InputError(f"{path}: damaged, or not softclock's saved draws; name the run's mcmcfile instead") from None
 
 
 def describe_model(model: Model) -> dict[str, Any]:

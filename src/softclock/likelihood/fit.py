@@ -35,6 +35,11 @@ def fit_branches(locus: Locus, substitution: Substitution | None) -> Estimate:
     return _maximise(surface_of(locus, substitution), locus, substitution)
 
 
+def free_lengths(substitution: Substitution | None, locus: Locus) -> Floats:
+    """From its Hessian's block if it has one, and else from its data."""
+    return locus.fit.lengths if locus.fit else fit_branches(locus, substitution).lengths
+
+
 def fit_with_hessian(substitution: Substitution | None, locus: Locus) -> tuple[Estimate, BranchFit]:
     """The Hessian is minus the outer product of the sites' scores (Seo et al. 2004), at the best parameters."""
     surface = surface_of(locus, substitution)

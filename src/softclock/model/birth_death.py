@@ -54,6 +54,18 @@ def log_kernel_mass(growth: float, width: float, log_kernel_below: float, log_ke
 
 
 @kernel
+def kernel_quantiles(growth: float, crowding: float, starts: Floats, ages: Floats, root_age: float) -> Floats:
+    """The share of the kernel's mass between each start and the root that lies below each age."""
+    shares, at_root = ages.copy(), log_kernel(growth, crowding, root_age)
+    for index in range(ages.size):
+        start, age = starts[index], ages[index]
+        at_start = log_kernel(growth, crowding, start)
+        below = log_kernel_mass(growth, age - start, at_start, log_kernel(growth, crowding, age))
+        shares[index] = math.exp(below - log_kernel_mass(growth, root_age - start, at_start, at_root))
+    return shares
+
+
+@kernel
 def log_kernel_masses(growth: float, crowding: float, ages: Floats) -> Floats:
     """From the present to each age."""
     masses = ages.copy()

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+import numpy as np
+
 from softclock.arrays import Floats
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import Locus
@@ -39,6 +41,10 @@ class Gamma:
     @property
     def mean(self) -> float:
         return self.shape / self.rate
+
+    def log_density_of_log(self, log_values: Floats) -> Floats:
+        """Up to a constant."""
+        return self.shape * log_values - self.rate * np.exp(log_values)
 
 
 @dataclass(frozen=True)
@@ -101,3 +107,7 @@ class Model:
     braces: tuple[tuple[int, ...], ...] | None = None  # ascending nodes that share an age; None unless `duplication`
     fossil_error: FossilError | None = None
     root_age: Calibration | None = None  # `RootAge`; the very object in `calibrations` where the root has no fossil
+
+    @property
+    def uses_data(self) -> bool:
+        return self.likelihood != Likelihood.NONE and self.power > 0

@@ -1,6 +1,6 @@
 """Reversible substitution models: their parameters, frequencies and transition probabilities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,6 +35,16 @@ def describe(substitution: Substitution) -> str:
 def parameter_names(substitution: Substitution) -> tuple[str, ...]:
     """The free, positive parameters of one locus; alpha comes last."""
     return (*_EXCHANGE_PARAMETERS.get(substitution.name, ()), *["alpha"] * (substitution.n_classes > 1))
+
+
+def with_priors(substitution: Substitution) -> Substitution:
+    """With ours, where its parameters have none."""
+    names = set(parameter_names(substitution))
+    return replace(
+        substitution,
+        kappa_prior=(substitution.kappa_prior or DEFAULT_KAPPA_PRIOR) if names - {"alpha"} else None,
+        alpha_prior=(substitution.alpha_prior or DEFAULT_ALPHA_PRIOR) if "alpha" in names else None,
+    )
 
 
 def parameter_priors(substitution: Substitution) -> tuple[Gamma, ...]:

@@ -112,6 +112,11 @@ class Tree:
         durations[..., self.root] = 0
         return durations
 
+    def flanking_ages(self, tip_ages: Floats) -> Floats:
+        """For each node, the older of the two tips that flank it in the Newick text; 0 for tips."""
+        split = self.tip_range[self.child_pairs[self.root :, 1], 0]
+        return np.concatenate([np.zeros(self.n_tips), np.maximum(tip_ages[split - 1], tip_ages[split])])
+
     def restricted(self, tips: Iterable[int]) -> tuple["Tree", Ints]:
         """The tree of two or more of the tips, without single-child nodes, and each of its nodes' index here."""
         stand_in = [-1] * self.n_nodes

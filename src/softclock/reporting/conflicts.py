@@ -13,7 +13,6 @@ from softclock.analysis import Analysis
 from softclock.arrays import Floats
 from softclock.draws import Draws, age_column
 from softclock.model.calibrations import Calibration
-from softclock.model.specification import Likelihood
 from softclock.result import node_name
 from softclock.table import format_cell
 from softclock.units import shown, unit_name
@@ -59,7 +58,7 @@ class Review:
 
 def review_calibrations(analysis: Analysis, draws: Draws, prior: Draws | None = None) -> list[Review]:
     """Root first. Where the analysis uses no data, `draws` are the prior."""
-    posterior = None if analysis.model.likelihood == Likelihood.NONE else draws
+    posterior = draws if analysis.model.uses_data else None
     prior = draws if posterior is None else prior
 
     def ages(sample: Draws | None, node: int) -> Floats | None:

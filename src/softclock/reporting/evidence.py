@@ -61,6 +61,10 @@ class Evidence:
         return not any(model.problem for model in self.models.values())
 
     @property
+    def trusted(self) -> bool:
+        return self.converged
+
+    @property
     def exit_status(self) -> int:
         return 0 if self.converged else 3
 

@@ -103,7 +103,7 @@ def build_finite_sites_report(result: FiniteSites) -> Page:
     analysis, whole = result.analysis, result.whole.table
     page = Page(f"Intervals against sequence length: {analysis.name}")
     page.notice(result.advice)
-    add_verdict(page, result.verdict, result.converged, result.exit_status)
+    add_verdict(page, result.verdict, result.trusted, result.whole.posterior.warnings)
 
     page.heading("Widths")
     n_drawn = len(drawn_nodes(result))

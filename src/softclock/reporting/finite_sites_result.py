@@ -122,8 +122,7 @@ class FiniteSites:
     def slopes(self) -> Table:
         """Of the infinite-sites plot, at each length and then in the limit."""
         fits = list(map(fit_widths, self.curves["mean"], self.curves["w"]))
-        limit = self.whole.limit
-        fits.append(fit_widths((limit or self.whole.posterior).ages["mean"], self.whole.table["w_inf"]))
+        fits.append(fit_widths(self.whole.table["mean"], self.whole.table["w_inf"]))
         slope, r_squared = np.array(fits).T
         return table_of({"sites": [*self.lengths, math.inf], "slope": slope, "r_squared": r_squared})
 
@@ -183,6 +182,10 @@ class FiniteSites:
     @property
     def converged(self) -> bool:
         return self.whole.converged and not self.replicates.n_gave_up
+
+    @property
+    def trusted(self) -> bool:
+        return self.converged and self.whole.trusted
 
     @property
     def verdict(self) -> str:

@@ -1,6 +1,6 @@
 """The posterior's limit for infinitely long sequences, summarised."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from softclock.analysis import Analysis
 from softclock.arrays import Floats
 from softclock.draws import Draws, age_column
-from softclock.reporting.widths import Intervals
 from softclock.result import STATISTICS, Result, Table, node_name, table_of
 from softclock.table import format_screen
 from softclock.units import unit_name
@@ -68,8 +67,7 @@ class StrictLimit(Result):
         columns = (*map(age_column, analysis.model.tree.internal), *rates)
         return cls(analysis, Draws(columns, np.hstack([ages * ratios, roots / ages])[None]), root_age=root_age)
 
-    @cached_property
-    def judgement(self) -> Verdict:
+    def _of_sampling(self) -> Verdict:
         return Verdict("converged", "Computed by quadrature, so there is no Monte Carlo error.", 0)
 
     @cached_property
@@ -79,7 +77,7 @@ class StrictLimit(Result):
         rates = np.outer(self.root_age.reciprocal().statistics(), row[n_ages:] * row[0])
         statistics = dict(zip(STATISTICS, np.hstack([ages, rates]), strict=True))
         checks = dict.fromkeys(("ess", "ess_bulk", "ess_tail", "rhat"), np.full(len(row), np.nan))
-        return table_of({"column": self.draws.columns, **statistics, **checks})
+        return table_of({"column": self.draws.columns, **statistics, **checks, **self._labels(row)})
 
     @property
     def relative_width(self) -> float:
@@ -108,8 +106,25 @@ class StrictLimit(Result):
 class RelaxedLimit(Result):
     """A sample with the branch lengths fixed."""
 
+    @classmethod
+    def of(cls, sampled: Result) -> "RelaxedLimit":
+        return cls(**{field.name: getattr(sampled, field.name) for field in fields(sampled)})
+
     def __str__(self) -> str:
         return super().__str__().replace("\n", ", in the limit of infinitely many sites\n", 1)
+
+
+class AveragedLimit(NamedTuple):
+    example: StrictLimit | RelaxedLimit  # at the posterior's mean distances, or at one draw's branch lengths
+    widths: Floats  # set of branch lengths x internal node
+
+    @property
+    def width(self) -> Floats:
+        return np.sqrt((self.widths**2).mean(axis=0))
+
+    @property
+    def width_error(self) -> Floats:
+        return (self.widths**2).std(axis=0, ddof=1) / np.sqrt(len(self.widths)) / (2 * self.width)
 
 
 def notable_rows(result: Result, width: int) -> dict[int, str]:
@@ -120,11 +135,3 @@ def notable_rows(result: Result, width: int) -> dict[int, str]:
 
 def left_out(n_shown: int, n_nodes: int, file: str) -> list[str]:
     return [f"These are {n_shown} of {n_nodes:,} nodes; {file} has them all."] if n_shown < n_nodes else []
-
-
-def limit_widths(limit: StrictLimit | RelaxedLimit | None, n_ages: int) -> tuple[Floats, Floats]:
-    """w_inf and its Monte Carlo error, by internal node. None stands for a limit that is a point."""
-    if isinstance(limit, RelaxedLimit):
-        intervals = Intervals.of(limit.draws)
-        return intervals.width, intervals.width_error
-    return np.ptp(limit.intervals(), axis=1) if limit else np.zeros(n_ages), np.zeros(n_ages)

@@ -207,6 +207,10 @@ def _sampling(result: Result) -> Iterator[str]:
             f"The smallest bulk or tail effective sample size was {ess:,.0f} and the largest R-hat {rhat:.3f}{rates} "
             "(Vehtari et al. 2021), as computed with ArviZ (Kumar et al. 2019)."
         )
+    if result.approximation and result.approximation.moved:
+        yield "[The approximate likelihood has moved these ages; do not publish them.]"
+    elif result.approximation:
+        yield "A check with the exact likelihood moved no mean age by half a posterior standard deviation."
     if not result.converged:
         yield "[This run has not converged; do not publish it.]"
     yield f"Ages are {result.distribution.lower()} means with 95% equal-tail credibility intervals."

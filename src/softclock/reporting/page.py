@@ -111,7 +111,7 @@ class Page:
 
     def write(self, destination: Destination, name: str = "report.html") -> Path:
         for file, content in self.files.items():
-            destination.fresh(file).write_bytes(content)
+            destination.write(file, content)
         return destination.write(name, self.html())
 
 

@@ -57,6 +57,10 @@ class Paper:
         return all(table["agrees"].all() for table in self.tables.values())
 
     @property
+    def trusted(self) -> bool:
+        return self.converged
+
+    @property
     def exit_status(self) -> int:
         return 0 if self.converged else 3
 

@@ -36,6 +36,8 @@ def plot_result_tree(ax: Axes, result: Result) -> None:
         names=analysis.clade_names,
         scale=analysis.time_scale,
     )
+    if result.distribution == "Prior":
+        ax.set_title("Prior: no sequences were used", loc="left")
 
 
 def plot_density(ax: Axes, sample: Floats, *, fill: bool = False, **style: Any) -> float:
@@ -83,6 +85,10 @@ def plot_infinite_sites(
     scale = scale or TimeScale()
     summary = summarise(draws.ages)
     means, widths = shown(summary["mean"], scale), shown(summary["upper"] - summary["lower"], scale)
+    return plot_widths_by_age(ax, means, widths, unit_name(scale), label, colour)
+
+
+def plot_widths_by_age(ax: Axes, means: Floats, widths: Floats, unit: str, label: str, colour: str) -> WidthFit:
     fit = fit_widths(means, widths)
     legend = f"w = {format_cell(fit.slope, 3)} t" + (
         "" if math.isnan(fit.r_squared) else f",  R² = {fit.r_squared:.3f}"
@@ -90,7 +96,7 @@ def plot_infinite_sites(
     size = 4.5 if len(means) < 50 else 3
     ax.plot(means, widths, "o", color=colour, markersize=size, markeredgewidth=0, alpha=0.75)
     ax.plot([0, means.max()], [0, fit.slope * means.max()], color=colour, linewidth=0.9, label=f"{label}: {legend}")
-    ax.set(xlabel=f"Mean age, t ({unit_name(scale)})", ylabel=f"Width of 95% interval, w ({unit_name(scale)})")
+    ax.set(xlabel=f"Mean age, t ({unit})", ylabel=f"Width of 95% interval, w ({unit})")
     ax.update_datalim([(0, 1.2 * widths.max())])  # room for the legend above the highest point
     ax.set_xlim(0, auto=None)
     ax.set_ylim(0, auto=None)

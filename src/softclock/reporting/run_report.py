@@ -31,7 +31,7 @@ def build_report(result: Result, reviews: list[Review] | None = None) -> Page:
     analysis = result.analysis
     if reviews is None:
         reviews = review_calibrations(analysis, result.draws, result.prior)
-    page = Page(f"Divergence times: {analysis.name}")
+    page = Page(f"Divergence times{' under the prior' * (result.distribution == 'Prior')}: {analysis.name}")
     add_verdict(page, result, reviews)
     add_time_tree(page, result)
     if reviews:
@@ -50,11 +50,9 @@ def build_report(result: Result, reviews: list[Review] | None = None) -> Page:
 
 
 def add_verdict(page: Page, result: Result, reviews: list[Review]) -> None:
-    page.notice(result.verdict, "good" if result.converged else "bad" if result.exit_status else "warning")
-    if result.distribution == "Prior":
-        page.notice("This run used no sequences: every age below is from the prior alone.", "warning")
-    for finding in result.findings:
-        page.notice(finding, "warning")
+    page.notice(result.verdict, "good" if result.trusted else "bad" if result.status != "converged" else "warning")
+    for warning in result.warnings:
+        page.notice(warning, "warning")
     if doubtful := sum(review.doubtful for review in reviews):
         page.notice(
             f"{counted(doubtful, 'calibration is', 'calibrations are')} at odds with the data or with each other. "
@@ -253,8 +251,8 @@ def _convergence(page: Page, result: Result) -> None:
 def add_settings(page: Page, result: Result) -> None:
     analysis = result.analysis
     page.heading("Settings")
-    if analysis.notices:
-        page.bullets(analysis.notices)
+    if analysis.notes:
+        page.bullets(analysis.notes)
     if analysis.settings:
         width = max(map(len, analysis.settings))
         page.preformatted("\n".join(f"{key:>{width}} = {value}" for key, value in analysis.settings.items()))

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from softclock.reporting.page import Page
-from softclock.reporting.plots import plot_infinite_sites
+from softclock.reporting.plots import plot_widths_by_age
 from softclock.reporting.style import BLUE, GREEN, INK, ORANGE, WIDTH
 from softclock.reporting.uncertainty_result import Uncertainty
 from softclock.result import node_name
@@ -50,9 +50,11 @@ def plot_shares(ax: Axes, result: Uncertainty) -> None:
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0.2, columnspacing=1)
 
 
-def add_verdict(page: Page, verdict: str, converged: bool, exit_status: int) -> None:
+def add_verdict(page: Page, verdict: str, trusted: bool, warnings: list[str]) -> None:
     for line in verdict.split("\n"):
-        page.notice(line, "good" if converged else "bad" if exit_status else "warning")
+        page.notice(line, "good" if trusted else "bad")
+    for warning in warnings:
+        page.notice(warning, "warning")
 
 
 def build_uncertainty_report(result: Uncertainty) -> Page:
@@ -60,14 +62,13 @@ def build_uncertainty_report(result: Uncertainty) -> Page:
     unit = unit_name(analysis.time_scale)
     page = Page(f"Where the uncertainty comes from: {analysis.name}")
     page.notice(result.advice)
-    add_verdict(page, result.verdict, result.converged, result.exit_status)
-    for finding in result.posterior.findings:
-        page.notice(finding, "warning")
+    add_verdict(page, result.verdict, result.trusted, result.posterior.warnings)
 
     page.heading("Shares")
     page.paragraph(
-        "w is the width of a node's 95% interval, and w_inf is its limit for infinitely long sequences. u_F = w_inf² / "
-        "w² is the share of the variance that no length of sequence removes, and u_S = 1 \N{MINUS SIGN} u_F is the "
+        "w is the width of a node's 95% interval, and w_inf is its limit for infinitely long sequences: the root mean "
+        "square over branch lengths that are drawn from the posterior. u_F = w_inf² / w²"
+        " is the share of the variance that no length of sequence removes, and u_S = 1 \N{MINUS SIGN} u_F is the "
         "rest (dos Reis & Yang 2013)."
         + " Under a relaxed clock u_F also holds variation in rates: u_rates = (w_inf² \N{MINUS SIGN} w_0²) / w², "
         "where w_0 is the width that is left when the ratios of the ages are fixed at their posterior means."
@@ -92,8 +93,8 @@ def build_uncertainty_report(result: Uncertainty) -> Page:
         caption = "Each point is a node. Longer sequences would move the blue points to the orange ones."
         with page.figure("uncertainty-widths", caption, (WIDTH * 2 / 3, 3.2)) as figure:
             ax = figure.subplots()
-            plot_infinite_sites(ax, result.limit.draws, analysis.time_scale, label="Limit", colour=ORANGE)
-            plot_infinite_sites(ax, result.posterior.draws, analysis.time_scale)
+            plot_widths_by_age(ax, table["mean"], table["w_inf"], unit, "Limit", ORANGE)
+            plot_widths_by_age(ax, table["mean"], table["w"], unit, "Posterior", BLUE)
 
     page.heading("Calibrations")
     page.paragraph(
@@ -106,7 +107,7 @@ def build_uncertainty_report(result: Uncertainty) -> Page:
         ([node, name, *(value if math.isfinite(value) else None for value in values)] for node, name, *values in rows),
         digits=3,
     )
-    if analysis.notices:
+    if analysis.notes:
         page.heading("Notices")
-        page.bullets(analysis.notices)
+        page.bullets(analysis.notes)
     return page

@@ -11,7 +11,7 @@ from softclock.analysis import Analysis
 from softclock.arrays import Floats
 from softclock.draws import age_column
 from softclock.model.specification import Clock
-from softclock.reporting.limit_result import RelaxedLimit, StrictLimit, left_out, limit_widths, notable_rows
+from softclock.reporting.limit_result import AveragedLimit, RelaxedLimit, StrictLimit, left_out, notable_rows
 from softclock.reporting.widths import Intervals
 from softclock.result import Result, Table, node_name, table_of
 from softclock.table import format_screen, printable
@@ -20,16 +20,18 @@ from softclock.units import shown, unit_name
 EXCEEDS, EXCEEDS_BY_CHANCE = "w_inf exceeds w", "w_inf exceeds w, within Monte Carlo error"
 _CHANCE = 3  # standard errors
 _UNSETTLED = 0.1  # a smaller difference between shares is not worth a word
-_MANY = 0.25  # of the nodes
 _SCREEN_CALIBRATIONS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Uncertainty:
     posterior: Result
-    limit: StrictLimit | RelaxedLimit | None  # None where it is a point
+    averaged: AveragedLimit | None  # None where the limit is a point
     scale_widths: Floats | None = None  # w_0, under a relaxed clock
-    limit_range: Floats | None = None  # of w_inf over the distances that the data allow, under the strict clock
+
+    @property
+    def limit(self) -> StrictLimit | RelaxedLimit | None:
+        return self.averaged.example if self.averaged else None
 
     @property
     def analysis(self) -> Analysis:
@@ -43,7 +45,11 @@ class Uncertainty:
         """
         ages, scale = self.posterior.ages, self.analysis.time_scale
         finite = Intervals.of(self.posterior.draws)
-        w, (w_inf, w_inf_error) = finite.width, limit_widths(self.limit, len(ages))
+        w, w_inf, w_inf_error, spread = finite.width, np.zeros(len(ages)), np.zeros(len(ages)), {}
+        if averaged := self.averaged:
+            w_inf, w_inf_error = averaged.width, averaged.width_error
+            low, high = shown(np.quantile(averaged.widths, [0.1, 0.9], axis=0), scale)
+            spread = {"w_inf_low": low, "w_inf_high": high} if isinstance(self.limit, StrictLimit) else {}
         with np.errstate(divide="ignore", invalid="ignore"):
             ratio = w_inf / w
             error = 2 * ratio * np.hypot(w_inf_error, ratio * finite.width_error) / w
@@ -61,14 +67,10 @@ class Uncertainty:
             "w_inf_error": shown(w_inf_error, scale),
             "u_error": error,
             **rates,
-            **(
-                {}
-                if self.limit_range is None
-                else dict(zip(("w_inf_low", "w_inf_high"), shown(self.limit_range, scale), strict=True))
-            ),
+            **spread,
             "note": notes,
             "unit": ages["unit"],
-            "status": ["converged" if self.converged else "NOT CONVERGED"] * len(ages),
+            "status": [self.status] * len(ages),
         }
         return table_of(columns)
 
@@ -111,6 +113,14 @@ class Uncertainty:
         return all(sample.converged for sample in self._samples.values())
 
     @property
+    def status(self) -> str:
+        return self.posterior.status if self.converged else "NOT CONVERGED"
+
+    @property
+    def trusted(self) -> bool:
+        return self.converged and self.posterior.trusted
+
+    @property
     def verdict(self) -> str:
         return "\n".join(f"{label}: {sample.verdict}" for label, sample in self._samples.items())
 
@@ -138,28 +148,7 @@ class Uncertainty:
         )
         if len(gains) > 1 and gains.max() >= 0.005:
             text += f", and at most by {gains.max():.0%}, for {printable(str(self.table['name'][gains.argmax()]))}"
-        return f"{text}.{self._doubt}"
-
-    @property
-    def _doubt(self) -> str:
-        """A sentence, where the distances are too loosely known to settle the limit."""
-        if (n_wider := int((self.table["note"] == EXCEEDS).sum())) > _MANY * len(self.table):
-            return (
-                f" But the limit is wider than the run at {n_wider} of {len(self.table)} nodes, so these shares are "
-                "unreliable: the estimated distances, which it takes as exact, are too rough for that."
-            )
-        if self.limit_range is None:
-            return ""
-        ends = [
-            (np.minimum(self.table[end] / self.table["w"], 1) ** 2).mean()
-            for end in ("w_inf", "w_inf_low", "w_inf_high")
-        ]
-        if max(ends) - min(ends) < _UNSETTLED:
-            return ""
-        return (
-            " But the limit takes the estimated distances as exact; others that fit these data would give the "
-            f"calibrations and priors from {min(ends):.0%} to {max(ends):.0%}."
-        )
+        return f"{text}."
 
     @property
     def caveats(self) -> list[str]:
@@ -169,10 +158,7 @@ class Uncertainty:
         elif self.analysis.model.clock != Clock.STRICT:
             caveats.append("u_F includes variation in rates, whose part is not estimated with fossilerror.")
         if EXCEEDS in self.table["note"]:
-            caveats.append(
-                "Where w_inf exceeds w by more than Monte Carlo error, u_F is set to 1. The limit takes the estimated "
-                "distances as exact, which can move a date or pass their sampling error off as variation in rates."
-            )
+            caveats.append("A width is no exact measure of variance, so w_inf can exceed w. There u_F is 1.")
         return caveats
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """Several chains, taken round by round through tuning, burn-in and sampling."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -36,16 +37,23 @@ class Chains:
     """Call `advance` until `finished`. After any round, `progress` is enough to go on from."""
 
     def __init__(
-        self, model: Model, settings: ChainSettings, executor: Executor, progress: Progress | None = None
+        self,
+        model: Model,
+        settings: ChainSettings,
+        executor: Executor,
+        progress: Progress | None = None,
+        corrected: bool = True,
     ) -> None:
+        """Unless `corrected`, an exact likelihood is left to its stand-in."""
         self.target, self.settings, self.executor = Target(model), settings, executor
         self.exact = model.likelihood == Likelihood.EXACT
-        self.exact_data = pack(model.loci, model.substitution) if self.exact else None
+        self.corrected = self.exact and corrected
+        self.exact_data = pack(model.loci, model.substitution) if self.corrected else None
         self.normaliser = Normaliser.of(model) if model.fossil_error else None
         self.tuned_columns = self.target.columns()
         self.columns = self.target.columns(settings.branch_rates)
         self.judged = np.flatnonzero([name in self.tuned_columns for name in self.columns])
-        self.quadratics = Quadratics.of(self.target, progress.expansion if progress else None, executor)
+        self.quadratics = self._quadratics(progress.expansion if progress else None)
         self.progress = progress or self._start()
         self.sampler = self._sampler(self.progress, self.quadratics)
         self.diagnostics: Diagnostics | None = None
@@ -67,6 +75,9 @@ class Chains:
             np.ones(len(self.target.groups)),
             end=FIRST_WINDOWS[0],
         )
+
+    def _quadratics(self, expansion: Floats | None) -> Quadratics:
+        return Quadratics.of(self.target, expansion, self.executor, self.corrected)
 
     def _sampler(self, progress: Progress, quadratics: Quadratics) -> Sampler:
         return Sampler.tuned(self.target, quadratics, progress.centre, progress.regression, progress.efforts)
@@ -95,7 +106,7 @@ class Chains:
         progress, sampling = self.progress, self.progress.stage == Stage.SAMPLING
         end = self.counted_iterations if sampling and not self.settings.ess else progress.end
         gain = 0.0 if sampling else 0.1 if progress.window else 0.4
-        corrected = self.exact and progress.window > EXPANDED_AFTER
+        corrected = self.corrected and progress.window > EXPANDED_AFTER
         blocks = cut_blocks(self.sampler.moves, self._difficulties) if corrected else None
         seconds = self.sampler.sweep_seconds * self.sampler.passes
         seconds += 4 * likelihood_seconds(self.target.model) if corrected else 0
@@ -103,7 +114,7 @@ class Chains:
         if corrected and not sampling:
             length = min(length, max(BLOCK_ROUND, end // BLOCK_ROUND))
         plan = Round(progress.iterations, length, progress.thinning, gain)
-        outcomes = self._run(plan, blocks, self.columns if sampling else self.tuned_columns)
+        outcomes = list(self._run(progress.chains, plan, blocks, self.columns if sampling else self.tuned_columns))
         self._adopt(self._merged(plan, outcomes))
 
     def _carried(self, values: Floats | None, defaults: Floats) -> Floats:
@@ -114,10 +125,12 @@ class Chains:
     def _difficulties(self) -> Floats:
         return self._carried(self.progress.difficulties, first_difficulties(self.sampler.moves))
 
-    def _run(self, plan: Round, blocks: np.ndarray | None, columns: dict[str, int]) -> list[Outcome]:
+    def _run(
+        self, chains: Iterable[Chain], plan: Round, blocks: np.ndarray | None, columns: dict[str, int] | None
+    ) -> Iterator[Outcome]:
         steps = self._carried(self.progress.steps, self.sampler.moves["step"])
-        tasks = [Task(chain, plan, steps, blocks, columns) for chain in self.progress.chains]
-        return list(self.executor.map(advance, tasks, self.sampler, self.exact_data, self.normaliser))
+        tasks = [Task(chain, plan, steps, blocks, columns) for chain in chains]
+        return self.executor.map(advance, tasks, self.sampler, self.exact_data, self.normaliser)
 
     def _merged(self, plan: Round, outcomes: list[Outcome]) -> Progress:
         old = self.progress
@@ -152,7 +165,7 @@ class Chains:
         elif progress.stage == Stage.TUNING:
             retuned = self._retuned(progress)
             expanded = retuned.expansion is not progress.expansion
-            quadratics = Quadratics.of(self.target, retuned.expansion, self.executor) if expanded else self.quadratics
+            quadratics = self._quadratics(retuned.expansion) if expanded else self.quadratics
             self.quadratics, self.sampler, self.progress = quadratics, self._sampler(retuned, quadratics), retuned
         elif progress.stage == Stage.SETTLING:
             self.progress = self._first_sampling(progress)
@@ -222,9 +235,20 @@ class Chains:
         shares = progress.times_wrong / progress.n_recorded
         return {node: float(shares[node - model.tree.root]) for node in fallible_nodes(model)}
 
-    def further_draws(self, n_each: int, thinning: int) -> Draws:
-        """With branch rates, from where the chains stand; the run itself does not move."""
-        blocks = cut_blocks(self.sampler.moves, self._difficulties) if self.exact else None
-        columns = self.target.columns(branch_rates=True)
-        outcomes = self._run(Round(0, n_each * thinning, thinning, 0.0), blocks, columns)
-        return Draws(tuple(columns), np.stack([outcome.draws for outcome in outcomes]), thinning)
+    def further_positions(self, n_positions: int, thinning: int) -> Iterator[Floats]:
+        """Batch after batch, from where the chains stand; the run itself does not move."""
+        chains = self.progress.chains
+        blocks = cut_blocks(self.sampler.moves, self._difficulties) if self.corrected else None
+        plan = Round(0, -(-n_positions // len(chains)) * thinning, thinning, 0.0)
+        while True:
+            outcomes = list(self._run(chains, plan, blocks, None))
+            chains = tuple(outcome.chain for outcome in outcomes)
+            yield np.concatenate([outcome.draws for outcome in outcomes])
+
+    def runs_from(self, positions: dict[int, Floats], n_draws: int, thinning: int) -> Iterator[Floats]:
+        """Draws of a new chain from each position, with these chains' tuning. A position's number gives its seed."""
+        assert not self.exact
+        states = (dict(np.random.PCG64([self.settings.seed, number]).state) for number in positions)
+        chains = map(Chain, positions.values(), states)
+        outcomes = self._run(chains, Round(0, n_draws * thinning, thinning, 0.0), None, self.tuned_columns)
+        return (outcome.draws for outcome in outcomes)

@@ -77,7 +77,7 @@ class Task(NamedTuple):
     plan: Round
     steps: Floats
     blocks: Records | None  # None: sample the quadratic itself
-    columns: dict[str, int]
+    columns: dict[str, int] | None  # None: whole positions
 
 
 class Outcome(NamedTuple):
@@ -102,7 +102,7 @@ def advance(sampler: Sampler, exact_data: Any, normaliser: Normaliser | None, ta
 
     correction = None if task.blocks is None else _correction(sampler, state, exact_data, task.blocks)
     fossils = None if normaliser is None else Fossils.of(target.model, normaliser, state, moves)
-    width = max(fields.log_rates.start, max(task.columns.values()) + 1)
+    width = max(fields.log_rates.start, max(task.columns.values()) + 1) if task.columns else fields.size
     draws, sums = np.empty((task.plan.n_draws, width)), np.zeros(len(state.pieces))
     iterate(state, moves, sampler.entries, correction, fossils, task.plan, rng, draws, sums)
     write_position(state, correction is not None, position)
@@ -113,7 +113,7 @@ def advance(sampler: Sampler, exact_data: Any, normaliser: Normaliser | None, ta
         raise AnalysisError(f"the running log posterior {running} has drifted from {fresh}; please report this fault")
     return Outcome(
         Chain(position, dict(rng.bit_generator.state)),
-        target.values(draws, task.columns),
+        target.values(draws, task.columns) if task.columns else draws,
         moves["step"],
         None if correction is None else correction.blocks,
         sums,

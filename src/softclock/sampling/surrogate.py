@@ -29,7 +29,7 @@ class Surrogate(NamedTuple):
     couplings: Floats  # how far all log lengths go with each log parameter
 
 
-def surrogate(substitution: Substitution | None, site: tuple[Locus, Floats | None]) -> Surrogate:
+def surrogate(substitution: Substitution | None, corrected: bool, site: tuple[Locus, Floats | None]) -> Surrogate:
     """Matches the likelihood's first two derivatives at the lengths and parameters given, or else at its maximum.
 
     A short branch with k changes has k log(b) - n b, which a quadratic in the root of b with a log term gets exactly.
@@ -53,7 +53,7 @@ def surrogate(substitution: Substitution | None, site: tuple[Locus, Floats | Non
     )
     _respect_cliffs(quadratic, locus, substitution)
     np.fill_diagonal(quadratic.curvature, -abs(quadratic.curvature.diagonal()))
-    if site[1] is None:  # the first stand-in is sampled uncorrected, so nothing else would stop a runaway
+    if site[1] is None or not corrected:  # the first is never corrected, and nothing else would stop a runaway
         quadratic.curvature[:] = _concave(quadratic.curvature.astype(float))
     couplings = in_logs[:n_branches, n_branches:].sum(axis=0) / (1 - in_logs[:n_branches, :n_branches].sum())
     return Surrogate(quadratic, couplings)

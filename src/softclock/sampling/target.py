@@ -198,8 +198,7 @@ class Target:
         nodes["age"], nodes["floor"], nodes["span"] = self.floors, self.floors, 1.0
         nodes["calibration"] = self.calibration_rows
         if model.tip_ages is not None and model.birth_death.serial_sampling > 0:
-            split = tree.tip_range[tree.child_pairs[tree.root :, 1], 0]
-            nodes["neighbour"][tree.root :] = np.maximum(model.tip_ages[split - 1], model.tip_ages[split])
+            nodes["neighbour"] = tree.flanking_ages(model.tip_ages)
         return nodes
 
     @cached_property

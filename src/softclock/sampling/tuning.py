@@ -23,11 +23,11 @@ class Quadratics(NamedTuple):
     couplings: Floats
 
     @classmethod
-    def of(cls, target: Target, expansion: Floats | None, executor: Executor) -> "Quadratics":
+    def of(cls, target: Target, expansion: Floats | None, executor: Executor, corrected: bool = True) -> "Quadratics":
         model = target.model
         if model.likelihood == Likelihood.EXACT:
             points = [None] * len(model.loci) if expansion is None else target.coordinates(expansion)
-            found = list(executor.map(surrogate, zip(model.loci, points, strict=True), model.substitution))
+            found = list(executor.map(surrogate, zip(model.loci, points, strict=True), model.substitution, corrected))
             return cls([each.quadratic for each in found], np.concatenate([each.couplings for each in found]))
         fits = [locus.fit for locus in model.loci if locus.fit and model.likelihood != Likelihood.NONE]
         if model.likelihood == Likelihood.FIXED:

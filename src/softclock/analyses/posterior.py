@@ -1,0 +1,196 @@
+"""From an analysis to a sample of its posterior that has been checked, with checkpoints where there is a folder."""
+
+import logging
+import time
+from dataclasses import dataclass, replace
+from importlib import import_module
+
+from softclock.analyses.approximation_check import check_approximation, exact_model, has_sound_hessians, review_hessians
+from softclock.analyses.hessian import fit_loci
+from softclock.analyses.prior_check import prior_warnings
+from softclock.analyses.resuming import Checkpoints, is_checkpointed
+from softclock.analyses.root_check import root_warnings
+from softclock.analysis import Analysis
+from softclock.errors import InputError
+from softclock.io.destination import Destination
+from softclock.io.saved_fits import SavedFits
+from softclock.machine import usable_memory
+from softclock.model.specification import Likelihood
+from softclock.parallel import Executor
+from softclock.result import Result
+from softclock.sampling.chains import Chains
+from softclock.sampling.forecast import forecast
+from softclock.sampling.progress import Stage
+from softclock.sampling.status import Observer, Watch
+
+log = logging.getLogger("softclock")
+
+WENT_EXACT = "The approximate likelihood would not do for these data, so the exact one is used."
+
+
+@dataclass(frozen=True)
+class Sampled:
+    result: Result
+    chains: Chains | None  # None under emcee
+    checkpoints: Checkpoints | None
+
+    def finish(self) -> None:
+        """Once the result is safe."""
+        if self.checkpoints and self.chains and not self.result.partial:
+            self.checkpoints.finish(self.chains.progress)
+
+
+def prepared(analysis: Analysis, executor: Executor, saved: SavedFits | None = None) -> Analysis:
+    """With the branch lengths and Hessians that the approximate likelihood still lacks."""
+    model = analysis.model
+    if model.likelihood != Likelihood.APPROXIMATE or all(locus.fit for locus in model.loci):
+        return analysis
+    return replace(analysis, model=fit_loci(model, executor, saved).model)
+
+
+def sample_posterior(
+    analysis: Analysis,
+    executor: Executor,
+    observe: Observer | None = None,
+    destination: Destination | None = None,
+    reuse: bool = False,
+) -> Sampled:
+    """Where our own approximation fails, the exact likelihood takes over. The user's is only judged."""
+    _require_memory(analysis, executor.threads)
+    import_module("arviz_stats.base")  # now, as Ctrl-C in mid-import would leave it unfit to summarise the draws
+    started, started_cpu = time.perf_counter(), time.process_time()
+    destination = destination if analysis.chain.sampler != "emcee" else None
+    exact = _exact_in_reserve(analysis, executor.threads)
+    sampled = None
+    if not (exact and destination and is_checkpointed(exact, destination)):
+        sampled = _attempt(analysis, executor, observe, destination, reuse, may_fail=exact is not None)
+    if not sampled:
+        assert exact
+        log.info(WENT_EXACT)
+        sampled = _attempt(exact, executor, observe, destination, reuse or analysis.resume, may_fail=False)
+        assert sampled
+    timings = {"total": time.perf_counter() - started, "cpu": time.process_time() - started_cpu}
+    return replace(sampled, result=replace(sampled.result, timings=timings))
+
+
+def _exact_in_reserve(analysis: Analysis, threads: int) -> Analysis | None:
+    if analysis.reads_hessian or not (model := exact_model(analysis.model)):
+        return None
+    exact = replace(analysis, model=model, notices=(*analysis.notices, WENT_EXACT), resume=False)
+    return exact if forecast(exact, threads).bytes < usable_memory() else None
+
+
+def _attempt(
+    analysis: Analysis,
+    executor: Executor,
+    observe: Observer | None,
+    destination: Destination | None,
+    reuse: bool,
+    *,
+    may_fail: bool,
+) -> Sampled | None:
+    """None, if it `may_fail`, where the approximation does."""
+    checkpoints = Checkpoints(analysis, destination, reuse) if destination else None
+    analysis = prepared(analysis, executor, checkpoints.fits if checkpoints else None)
+    if may_fail and not has_sound_hessians(analysis.model):
+        return None
+    findings = (
+        review_hessians(analysis.model) if analysis.model.likelihood == Likelihood.APPROXIMATE and not may_fail else []
+    )
+    if analysis.model.likelihood in (Likelihood.EXACT, Likelihood.APPROXIMATE):
+        findings += root_warnings(analysis.model, executor)
+    for finding in findings:
+        log.warning("%s", finding)
+    sampled = sample_unchecked(analysis, executor, observe, checkpoints)
+    result, chains = sampled.result, sampled.chains
+    if not result.partial:
+        try:
+            result = _checked(result, chains, executor)
+        except KeyboardInterrupt:
+            result = replace(result, partial="Stopped before the result was checked")
+        if checkpoints and chains and result.partial:
+            checkpoints.save(chains.progress)
+    if may_fail and result.approximation and result.approximation.moved:
+        log.info("%s", result.approximation.text)
+        sampled.finish()
+        return None
+    for finding in result.findings:
+        log.warning("%s", finding)
+    return replace(sampled, result=replace(result, findings=(*findings, *result.findings)))
+
+
+def sample_unchecked(
+    analysis: Analysis, executor: Executor, observe: Observer | None, checkpoints: Checkpoints | None
+) -> Sampled:
+    if analysis.chain.sampler == "emcee":
+        from softclock.sampling.ensemble import run_ensemble
+
+        draws, partial, gave_up = run_ensemble(analysis.model, analysis.chain, executor, observe)
+        return Sampled(Result(analysis, draws, partial=partial, gave_up=gave_up), None, None)
+
+    earlier = checkpoints.progress if checkpoints else None
+    if earlier and earlier.seed != analysis.chain.seed:
+        settings = analysis.settings | {"seed": str(earlier.seed)}
+        analysis = replace(analysis, chain=replace(analysis.chain, seed=earlier.seed), settings=settings)
+    chains = Chains(analysis.model, analysis.chain, executor, earlier)
+    partial = _advance(chains, observe, checkpoints)
+    iterations = chains.progress.iterations * analysis.chain.chains
+    result = Result(
+        analysis,
+        chains.draws,
+        diagnostics=chains.diagnostics,
+        partial=partial,
+        gave_up=f"--ess gave up at its limit of {iterations:,} iterations" if chains.gave_up else "",
+        fossil_errors=chains.fossil_errors,
+    )
+    return Sampled(result, chains, checkpoints)
+
+
+def _checked(result: Result, chains: Chains | None, executor: Executor) -> Result:
+    analysis, model = result.analysis, result.analysis.model
+    if not model.uses_data:
+        return result
+    findings = tuple(prior_warnings(analysis, result.draws))
+    if not exact_model(model):
+        return replace(result, findings=findings)
+    log.info("Checking the approximate likelihood against the exact one.")
+    return replace(
+        result, findings=findings, approximation=check_approximation(analysis, result.draws, chains, executor)
+    )
+
+
+def _advance(chains: Chains, observe: Observer | None, checkpoints: Checkpoints | None) -> str:
+    """To the end, or else returns why not."""
+    watch, advised, fraction = Watch(chains), False, 0.0
+    try:
+        while not chains.finished:
+            chains.advance()
+            status = watch.status()
+            fraction = status.fraction
+            if observe:
+                observe(status)
+            if checkpoints:
+                checkpoints.offer(chains.progress)
+            if not advised and chains.progress.stage != Stage.TUNING:
+                advised = True
+                if advice := watch.advice():
+                    log.info(advice)
+    except KeyboardInterrupt:
+        if checkpoints:
+            checkpoints.save(chains.progress)
+        resume = "; the same command resumes it" if checkpoints else ""
+        if chains.progress.stage != Stage.SAMPLING or chains.progress.n_draws < 2:
+            log.warning("The run was still in its burn-in, so there is nothing to summarise%s.", resume)
+            raise
+        return f"Stopped at {fraction:.0%}{resume}"
+    return ""
+
+
+def _require_memory(analysis: Analysis, threads: int) -> None:
+    needed, present = forecast(analysis, threads).bytes, usable_memory()
+    if needed > present:
+        raise InputError(
+            f"{next(iter(analysis.inputs), analysis.name)}: this run needs about {needed / 1e9:,.1f} GB of memory, and "
+            f"{present / 1e9:,.1f} can be used here; lower nsample or --threads, leave out the branch rates "
+            "(print = 1), or use fewer loci"
+        )
