@@ -6,9 +6,10 @@ from penalized.problems import awkward, plain_objective, simulate
 from scipy.optimize import minimize
 
 from softclock.errors import AnalysisError
+from softclock.penalized.cross_validation import cross_validate
 from softclock.penalized.elimination import Workspace, eliminate
 from softclock.penalized.fit import fit
-from softclock.penalized.objective import Terms, evaluate
+from softclock.penalized.objective import TRACE, Terms, evaluate
 from softclock.penalized.problem import CLOCK, Estimator, Method
 
 ESTIMATORS = [
@@ -17,6 +18,8 @@ ESTIMATORS = [
     CLOCK,
     Estimator(Method.NPRS, False),
     Estimator(Method.NPRS, True),
+    Estimator(Method.PL, False, 1e-4),
+    Estimator(Method.PL, True, 1e-3),
 ]
 
 
@@ -100,6 +103,38 @@ def test_smoothing_runs_from_nprs_to_the_clock(logarithmic):
     for smoothing, limit in ((1e-6, Estimator(Method.NPRS, logarithmic)), (1e14, CLOCK)):
         ages = fit(problem, Estimator(Method.PL, logarithmic, smoothing)).ages
         assert ages == pytest.approx(fit(problem, limit).ages, rel=1e-3)
+
+
+@pytest.mark.parametrize("logarithmic", [False, True])
+@pytest.mark.parametrize("seed", range(8))
+def test_every_smoothing_value_has_an_optimum_and_the_ends_are_the_limits(logarithmic, seed):
+    rng = np.random.default_rng(seed)
+    problem = awkward(rng, int(rng.choice([4, 15, 60])))
+    ages = {power: fit(problem, Estimator(Method.PL, logarithmic, 10.0**power)).ages for power in range(-30, 31, 2)}
+    # NPRS refuses to take the log of the trace that stands for a count of 0.
+    nprs = fit(replace(problem, counts=np.maximum(problem.counts, TRACE)), Estimator(Method.NPRS, logarithmic)).ages
+    for power in range(16, 31, 2):
+        assert ages[-power] == pytest.approx(nprs, abs=1e-4)
+        assert ages[power] == pytest.approx(fit(problem, CLOCK).ages, abs=1e-4)
+
+
+@pytest.mark.parametrize("logarithmic", [False, True])
+@pytest.mark.parametrize("seed", range(6))
+def test_points_with_and_without_residuals_reach_the_same_optimum(logarithmic, seed, monkeypatch):
+    problem, estimator, fits = awkward(np.random.default_rng(seed), 12), Estimator(Method.PL, logarithmic, 0.5), []
+    for threshold in (0, np.inf):
+        monkeypatch.setattr("softclock.penalized.objective.WEAK", threshold)
+        assert Terms.of(problem, estimator).weak == bool(threshold)
+        fits.append(fit(problem, estimator))
+    assert fits[0].ages == pytest.approx(fits[1].ages, abs=1e-5)
+    assert fits[0].objective == pytest.approx(fits[1].objective, abs=1e-7)
+
+
+@pytest.mark.parametrize("logarithmic", [False, True])
+def test_tiny_smoothing_is_cross_validated_as_nprs_is(logarithmic, executor):
+    problem, _ = simulate(np.random.default_rng(9), 15)
+    validation = cross_validate(problem, executor, logarithmic=logarithmic, grid=[1e-30, 1e-20, 1e-12], refine=False)
+    assert [trial.score for trial in validation.trials] == pytest.approx([validation.nprs.score] * 3, rel=1e-4)
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e6])

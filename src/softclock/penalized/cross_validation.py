@@ -184,7 +184,7 @@ def _predict(problem: Problem, task: tuple[Estimator, Floats, Floats, Ints]) -> 
         reduced, guide = _without(problem, terms, tip)
         if minimise(reduced, *spaces, point, TOLERANCE, LEAP * ages[tree.root], True) != CONVERGED:
             break
-        expected[row] = terms.rates(point[guide]) * (point[parent, -1] - point[tip, -1])
+        expected[row] = terms.rates(point, guide) * (terms.ages(point, parent) - terms.ages(point, tip))
     return expected
 
 

@@ -6,7 +6,8 @@ then age) and its parent's, with the gradient as a last column. `rows[node]` hol
 parent's rows are added straight into `rows[parent]`.
 
 Under PL a node's level unknowns are changes *relative to its parent's*. Then no digits are lost however stiff the
-penalty, and the clock is simply those unknowns held at 0. Under NPRS a measured level follows from the two ages.
+penalty, and the clock is simply those unknowns held at 0. Where the penalty is weak, a measured level's unknown is its
+change *at a constant duration*. Then none are lost however weak it is, and NPRS is those unknowns held at 0.
 """
 
 import math
@@ -22,15 +23,15 @@ from softclock.penalized.problem import upward
 
 class Workspace(NamedTuple):
     rows: Floats  # node x own unknown x (own unknown, parent's unknown, gradient)
-    tension: Floats  # node x locus: the penalty's derivative by the level, which NPRS needs
+    tension: Floats  # node x locus: the penalty's derivative by the level, where it is weak
     held: Bools  # ages that take no step
-    step: Floats  # this and the next are shaped like a point
-    trial: Floats
+    step: Floats  # node x (level, age)
+    trial: Floats  # a point
 
     @classmethod
     def of(cls, terms: Terms) -> "Workspace":
         nodes, loci = terms.counts.shape
-        step, trial = np.zeros((2, nodes, loci + 1))
+        step, trial = np.zeros((nodes, loci + 1)), np.zeros((nodes, loci + 1 + loci * terms.weak))
         rows = np.zeros((nodes, loci + 1, 2 * loci + 3))
         return cls(rows, np.zeros((nodes, loci)), np.zeros(nodes, dtype=bool), step, trial)
 
@@ -79,8 +80,8 @@ def _shear(front: Front, own: int, leader: int, factor: float) -> None:
 @inline_kernel
 def _add_count(terms: Terms, front: Front, locus: int, level: float, duration: float, damping: float) -> None:
     age = front.width - 1
-    rate = math.exp(level) if terms.logarithmic else level
-    slope, curvature = misfit_derivatives(terms.counts[front.node, locus], rate * duration, terms.size[locus])
+    count, rate = terms.counts[front.node, locus], math.exp(level) if terms.logarithmic else level
+    slope, curvature = misfit_derivatives(count, rate * duration, rate * duration - count, terms.size[locus])
     # Only a branch with fewer substitutions than expected curves the wrong way. Damping of 1 just cures that.
     own = curvature - slope + min(damping, 1.0) * max(slope, 0.0) + max(damping - 1, 0.0) * curvature
     per_time, per_level = 1 / duration, 1.0 if terms.logarithmic else 1 / rate
@@ -93,12 +94,25 @@ def _add_count(terms: Terms, front: Front, locus: int, level: float, duration: f
 
 @inline_kernel
 def _tie_to_duration(terms: Terms, front: Front, locus: int, level: float, duration: float, bend: float) -> None:
-    """NPRS: the rate is the count over the duration. `bend` weighs that curve's second derivative."""
+    """The rate is the expected count over the duration. `bend` weighs that surface's second derivatives."""
     age = front.width - 1
     slope = level_slope(terms, level, duration)
     _shear(front, locus, age + front.width, slope)
     _shear(front, locus, age, -slope)
     _add_spring(front, age, 0.0, -bend * slope / duration * (1 if terms.logarithmic else 2))
+    if not (terms.logarithmic or terms.nonparametric):
+        _add(front, locus, locus, bend / level)
+        _add(front, locus, age, bend / duration)
+        _add(front, locus, age + front.width, -bend / duration)
+
+
+@inline_kernel
+def _add_residual(terms: Terms, front: Front, locus: int, level: float, residual: float) -> None:
+    count, per_level = terms.counts[front.node, locus], 1.0 if terms.logarithmic else 1 / level
+    mean, excess = count * math.exp(residual), count * math.expm1(residual)
+    slope, curvature = misfit_derivatives(count, mean, excess, terms.size[locus])
+    _add(front, locus, locus, curvature * per_level**2)
+    _add(front, locus, 2 * front.width, slope * per_level)
 
 
 @inline_kernel
@@ -114,7 +128,7 @@ def _add_branch(terms: Terms, work: Workspace, front: Front, point: Floats, damp
     for locus in range(loci):
         level, measured = point[node, locus], terms.counts[node, locus] > 0
         pull = stiffness * (level - point[parent, locus])
-        if terms.nonparametric:
+        if terms.weak:
             _add_spring(front, locus, -pull, stiffness)
             work.tension[parent, locus] -= pull
             if measured:
@@ -123,6 +137,8 @@ def _add_branch(terms: Terms, work: Workspace, front: Front, point: Floats, damp
                 _tie_to_duration(
                     terms, front, locus, level, duration, bend - min(damping, 1.0) * min(bend, 0.0) + ridge
                 )
+                if not terms.nonparametric:
+                    _add_residual(terms, front, locus, level, point[node, loci + 1 + locus])
         else:
             if measured:
                 _add_count(terms, front, locus, level, duration, damping)

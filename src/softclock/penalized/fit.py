@@ -13,7 +13,7 @@ from softclock.penalized.elimination import Workspace
 from softclock.penalized.newton import CONVERGED, RAN_AWAY, minimise
 from softclock.penalized.objective import Terms, evaluate, saturated_misfit
 from softclock.penalized.problem import CLOCK, Estimator, Method, Problem
-from softclock.penalized.starts import starting_ages
+from softclock.penalized.starts import starting_ages, starting_rates
 
 TOLERANCE = 1e-6  # on the last step's relative change in any duration or rate
 FEWEST_STARTS, USUAL_STARTS, MOST_STARTS = 2, 4, 24
@@ -99,7 +99,7 @@ def search(
     escape, tried, wanted = math.inf, 0, starts or min(USUAL_STARTS, affordable)
     while tried < wanted:
         point = _first_point(problem, terms, starting_ages(problem, JITTER if tried else 0.0, seed * 1000 + tried))
-        status = minimise(terms, *spaces, point, TOLERANCE, LEAP * point[root, -1], False)
+        status = minimise(terms, *spaces, point, TOLERANCE, LEAP * terms.ages(point)[root], False)
         tried += 1
         if status == RAN_AWAY:
             escape = min(escape, evaluate(terms, point))
@@ -116,7 +116,7 @@ def search(
         raise AnalysisError(
             f"none of {tried} starts reached an optimum ({estimator}); try {cure}, or fix the root's age"
         )
-    ages = point[:, -1].copy()
+    ages = terms.ages(point)
     drift = _drift(problem, estimator, ages[root])
     if drift > DRIFT_TO_STOP:
         raise _runaway(estimator, f"comes out {drift:.0f} times as old as under a clock")
@@ -138,17 +138,16 @@ def _with_optimum(terms: Terms, optima: list[tuple[float, Floats]], point: Float
 
 
 def _first_point(problem: Problem, terms: Terms, ages: Floats) -> Floats:
-    durations = problem.tree.durations(ages)[:, None]
-    measured = terms.counts > 0
-    rates = np.tile(terms.counts.sum(axis=0) / (durations * measured).sum(axis=0), (len(ages), 1))
-    if terms.nonparametric:
-        np.divide(terms.counts, durations, out=rates, where=measured)
+    durations = problem.tree.durations(ages)
+    rates = np.tile(starting_rates(terms.counts, durations), (len(ages), 1))
+    if terms.weak:
+        np.divide(terms.counts, durations[:, None], out=rates, where=terms.counts > 0)
     return terms.point(ages, rates)
 
 
 def _distance(terms: Terms, first: Floats, second: Floats) -> float:
-    roots = first[terms.root, -1], second[terms.root, -1] if terms.scale_free else first[terms.root, -1]
-    return float(np.abs(first[:, -1] / roots[0] - second[:, -1] / roots[1]).max())
+    ages, others = terms.ages(first), terms.ages(second)
+    return float(np.abs(ages / ages[terms.root] - others / (others if terms.scale_free else ages)[terms.root]).max())
 
 
 def _drift(problem: Problem, estimator: Estimator, root_age: float) -> float:

@@ -27,20 +27,26 @@ def _copy(source: Floats, target: Floats) -> None:
 
 
 @inline_kernel
-def _step_levels(terms: Terms, work: Workspace, point: Floats, node: int, length: float) -> None:
-    """Fill in a node's steps in its levels, once that in its age is known."""
+def _solve_levels(terms: Terms, work: Workspace, node: int, length: float) -> None:
+    """Fill in a node's steps in its level unknowns, once that in its age is known."""
     loci, parent = count_loci(terms.several), terms.parent[node]
     for locus in range(loci - 1, -1, -1):
         free = level_is_free(terms, node, locus)
         work.step[node, locus] = response(work, node, parent, locus, loci + 1, length) if free else 0.0
+
+
+@inline_kernel
+def _step_levels(terms: Terms, work: Workspace, point: Floats, node: int) -> None:
+    """Turn the steps in a node's level unknowns into those in its levels, to first order."""
+    loci, parent = count_loci(terms.several), terms.parent[node]
     if parent < 0:
         return
     for locus in range(loci):
-        if not terms.nonparametric:
+        if not terms.weak:
             work.step[node, locus] += work.step[parent, locus]
         elif terms.counts[node, locus] > 0:
             slope = level_slope(terms, point[node, locus], point[parent, loci] - point[node, loci])
-            work.step[node, locus] = slope * (work.step[parent, loci] - work.step[node, loci])
+            work.step[node, locus] += slope * (work.step[parent, loci] - work.step[node, loci])
 
 
 @bare_kernel
@@ -65,7 +71,8 @@ def _review_bounds(terms: Terms, work: Workspace, point: Floats, release: bool) 
             work.held[node], changed = True, True
         elif move != 0 and (move > 0 or lower > terms.floor[node]):
             reach = min(reach, room / move)
-        _step_levels(terms, work, point, node, 1.0)
+        _solve_levels(terms, work, node, 1.0)
+        _step_levels(terms, work, point, node)
     return changed, reach
 
 
@@ -78,6 +85,11 @@ def _within_bounds(terms: Terms, node: int, old: float, age: float) -> float:
     if node >= terms.root:
         age = max(age, floor + KEPT * (old - floor))
     return lower if age < lower * (1 + HAIR) and (lower > floor or node < terms.root) else age
+
+
+@inline_kernel
+def _limited(log_step: float) -> float:
+    return min(max(log_step, math.log(KEPT)), -math.log(KEPT))
 
 
 @bare_kernel
@@ -102,13 +114,17 @@ def _advance(terms: Terms, work: Workspace, point: Floats, out: Floats, length: 
         after = out[parent, loci] - age if parent >= 0 else age - terms.floor[node]
         if before > 0:
             size = max(size, abs(after - before) / before)
-        _step_levels(terms, work, point, node, length)
+        _solve_levels(terms, work, node, length)
+        if not terms.weak:
+            _step_levels(terms, work, point, node)
         for locus in range(loci):
             level, count = point[node, locus], terms.counts[node, locus]
-            if terms.nonparametric and count > 0:
-                new = math.log(count / after) if terms.logarithmic else count / after
+            if terms.weak and count > 0:
+                change = work.step[node, locus] / (1.0 if terms.logarithmic else level)
+                residual = out[node, loci + 1 + locus] = point[node, loci + 1 + locus] + _limited(change)
+                new = math.log(count / after) + residual if terms.logarithmic else count / after * math.exp(residual)
             elif terms.logarithmic:
-                new = level + min(max(work.step[node, locus], math.log(KEPT)), -math.log(KEPT))
+                new = level + _limited(work.step[node, locus])
             else:
                 new = max(level + work.step[node, locus], KEPT * level)
             out[node, locus], work.step[node, locus] = new, new - level

@@ -3,6 +3,9 @@
 A *point* has a row for each node: a *level* for each locus, then the age. The level is what the penalty compares: the
 rate of the branch above the node, or its logarithm. The root has a level too. Tied to its n children's with 1/n of the
 usual stiffness, it settles at their mean, which makes that part of the penalty their variance.
+
+Where the penalty is weak, each rate is all but the count over the duration, and the difference is lost in rounding. The
+row then goes on with a *residual* for each locus, log(expected count / count), from which the level is computed.
 """
 
 import math
@@ -13,9 +16,12 @@ import numpy as np
 from softclock.arrays import Floats, Ints
 from softclock.jit import bare_kernel, inline_kernel
 from softclock.penalized.problem import Estimator, Method, Problem
+from softclock.penalized.starts import starting_ages, starting_rates
 
 # Stands in for a count of 0. Its logarithm keeps that branch's rate and duration positive, so they need no bounds.
 TRACE = 1e-6
+WEAK = 1e-4  # the penalty on a relative change of rate, over the mean count
+_ALL = slice(None)
 
 
 class Terms(NamedTuple):
@@ -31,6 +37,7 @@ class Terms(NamedTuple):
     floor: Floats  # the age that a node must stay above, for its descendants' sake
     clock: bool
     nonparametric: bool
+    weak: bool  # points have residuals; under NPRS they stay 0
     logarithmic: bool
     scale_free: bool  # stretching the whole tree changes nothing
     several: int | None  # the number of loci, or None for one, which is then compiled with its loops unrolled
@@ -42,10 +49,11 @@ class Terms(NamedTuple):
         stiffness = np.full(tree.n_nodes, float(weight))
         on_root = tree.parent == tree.root
         stiffness[on_root] /= on_root.sum()
+        counts = np.ascontiguousarray(np.nan_to_num(np.maximum(problem.counts, TRACE)))
         return cls(
             parent=tree.parent,
             root=tree.root,
-            counts=np.ascontiguousarray(np.nan_to_num(np.maximum(problem.counts, TRACE))),
+            counts=counts,
             size=problem.sites * problem.shape,
             stiffness=stiffness,
             lower=problem.lower.copy(),
@@ -53,16 +61,34 @@ class Terms(NamedTuple):
             floor=problem.floor.copy(),
             clock=method == Method.LF,
             nonparametric=method == Method.NPRS,
+            weak=method == Method.NPRS or (method == Method.PL and _is_weak(problem, estimator, counts)),
             logarithmic=estimator.logarithmic and method != Method.LF,
             scale_free=not estimator.prefers_old_trees and not problem.anchored,
             several=problem.n_loci if problem.n_loci > 1 else None,
         )
 
-    def rates(self, point: Floats) -> Floats:
-        return np.exp(point[..., :-1]) if self.logarithmic else point[..., :-1].copy()
+    def ages(self, point: Floats, nodes: int | slice = _ALL) -> Floats:
+        return point[nodes, self.size.size].copy()
+
+    def rates(self, point: Floats, nodes: int | slice = _ALL) -> Floats:
+        levels = point[nodes, : self.size.size]
+        return np.exp(levels) if self.logarithmic else levels.copy()
 
     def point(self, ages: Floats, rates: Floats) -> Floats:
-        return np.column_stack([np.log(rates) if self.logarithmic else rates, ages])
+        columns = [np.log(rates) if self.logarithmic else rates, ages]
+        if self.weak:
+            expected = rates * (ages[self.parent] - ages)[:, None]
+            residuals = np.log(np.divide(expected, self.counts, out=np.ones_like(rates), where=self.counts > 0))
+            # What is only rounding would outweigh the whole penalty.
+            columns.append(np.where(np.abs(residuals) < 1e-13, 0.0, residuals))
+        return np.column_stack(columns)
+
+
+def _is_weak(problem: Problem, estimator: Estimator, counts: Floats) -> bool:
+    unit = 1.0
+    if not estimator.logarithmic:
+        unit = starting_rates(counts, problem.tree.durations(starting_ages(problem))).mean()
+    return bool(estimator.smoothing * unit**2 < WEAK * counts.mean())
 
 
 @inline_kernel
@@ -73,20 +99,21 @@ def count_loci(several: int | None) -> int:
 
 
 @inline_kernel
-def misfit(count: float, mean: float, size: float) -> float:
-    """Minus the log probability of a count, less its least value. So written, large counts lose no digits."""
-    excess = mean - count
-    spent = excess if size == math.inf else (count + size) * math.log1p(excess / (count + size))
-    return spent - count * (math.log1p(excess / count) if 2 * mean > count else math.log(mean / count))
+def misfit(count: float, excess: float, residual: float, size: float) -> float:
+    """Minus the log probability of a count, less its least value. So written, large counts lose no digits.
+
+    `excess` is the expected count less the count.
+    """
+    return (excess if size == math.inf else (count + size) * math.log1p(excess / (count + size))) - count * residual
 
 
 @inline_kernel
-def misfit_derivatives(count: float, mean: float, size: float) -> tuple[float, float]:
+def misfit_derivatives(count: float, mean: float, excess: float, size: float) -> tuple[float, float]:
     """The first and second, by the logarithm of the mean."""
     if size == math.inf:
-        return mean - count, mean
+        return excess, mean
     share = size / (size + mean)
-    return (mean - count) * share, mean * share * (count + size) / (size + mean)
+    return excess * share, mean * share * (count + size) / (size + mean)
 
 
 @bare_kernel
@@ -102,9 +129,16 @@ def evaluate(terms: Terms, point: Floats) -> float:
         for locus in range(loci):
             level, count = point[node, locus], terms.counts[node, locus]
             total += terms.stiffness[node] * (level - point[parent, locus]) ** 2
-            if count > 0 and not terms.nonparametric:
-                rate = math.exp(level) if terms.logarithmic else level
-                total += misfit(count, rate * duration, terms.size[locus])
+            if count == 0 or terms.nonparametric:
+                continue
+            if terms.weak:
+                residual = point[node, loci + 1 + locus]
+                excess = count * math.expm1(residual)
+            else:
+                mean = (math.exp(level) if terms.logarithmic else level) * duration
+                excess = mean - count
+                residual = math.log1p(excess / count) if 2 * mean > count else math.log(mean / count)
+            total += misfit(count, excess, residual, terms.size[locus])
     return total
 
 

@@ -26,6 +26,11 @@ def starting_ages(problem: Problem, jitter: float = 0.0, seed: int = 0) -> Float
     return ages
 
 
+def starting_rates(counts: Floats, durations: Floats) -> Floats:
+    """A clock's, for each locus. A count of 0 marks a branch without data."""
+    return np.asarray(counts.sum(axis=0) / (durations[:, None] * (counts > 0)).sum(axis=0))
+
+
 def mean_path_lengths(tree: Tree, lengths: Floats) -> Floats:
     """From each node to its tips."""
     heights, tips = np.zeros(tree.n_nodes), np.zeros(tree.n_nodes)
