@@ -65,6 +65,8 @@ def plain_objective(problem, estimator, ages, rates):
     levels = np.log(rates) if estimator.logarithmic else rates
     deep = [node for node in tree.upward if tree.parent[node] != tree.root]
     roughness = ((levels[deep] - levels[tree.parent[deep]]) ** 2).sum()
+    if estimator.neighbours:
+        roughness = sum(levels[[node, *tree.children[node]]].var(axis=0).sum() for node in tree.internal[1:])
     roughness += levels[tree.children[tree.root]].var(axis=0).sum()
     if estimator.method == Method.NPRS:
         return roughness

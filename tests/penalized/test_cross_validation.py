@@ -3,6 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from penalized.problems import awkward, simulate
+from scipy import stats
+from scipy.optimize import minimize
 
 from softclock.parallel import Executor
 from softclock.penalized import cross_validation
@@ -28,6 +30,28 @@ def test_terms_are_those_of_fits_from_scratch(seed, estimator, executor):
         variance = np.where(mean > 1e-3, mean + mean**2 / problem.shape / 1000, np.inf)
         expected.append(np.nansum((problem.counts[tip] - mean) ** 2 / variance))
     assert score(problem, [estimator], tips, executor, 1)[0].terms == pytest.approx(expected, rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tip_that_is_left_out_leaves_its_neighbours_variance(seed, executor):
+    problem, _ = simulate(np.random.default_rng(seed), 5, rate=3)
+    estimator, tree = Estimator(Method.PL, True, 20.0, neighbours=True), problem.tree
+    tip, best = int(np.argmax(tree.parent[:5] != tree.root)), fit(problem, estimator)
+    kept = [node for node in tree.upward if node != tip]
+
+    def objective(values):
+        levels, durations = values[:9], tree.durations(np.concatenate([best.ages[:6], 100 * values[9:]]))
+        if (durations[kept] <= 0).any():
+            return 1e9
+        groups = ([other for other in (node, *tree.children[node]) if other in kept] for node in tree.internal)
+        misfit = -stats.poisson.logpmf(problem.counts[kept, 0], (np.exp(levels) * durations)[kept]).sum()
+        return misfit + 20 * sum(levels[group].var() for group in groups)
+
+    start = np.concatenate([np.log(best.counted_rates[:, 0]), best.ages[6:] / 100])
+    found, parent = minimize(objective, start, method="SLSQP", options={"ftol": 1e-12}).x, tree.parent[tip]
+    mean = np.exp(found[parent]) * 100 * found[parent + 3]
+    term = score(problem, [estimator], np.array([tip]), executor, 1)[0].terms[0]
+    assert term == pytest.approx((problem.counts[tip, 0] - mean) ** 2 / mean, rel=5e-3, abs=1e-3)
 
 
 def test_clocklike_data_score_best_toward_the_clock(executor):

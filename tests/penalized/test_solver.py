@@ -16,6 +16,9 @@ ESTIMATORS = [
     Estimator(Method.PL, False, 0.3),
     Estimator(Method.PL, True, 20.0),
     CLOCK,
+    Estimator(Method.PL, False, 0.3, neighbours=True),
+    Estimator(Method.PL, True, 20.0, neighbours=True),
+    Estimator(Method.NPRS, True, neighbours=True),
     Estimator(Method.NPRS, False),
     Estimator(Method.NPRS, True),
     Estimator(Method.PL, False, 1e-4),
@@ -54,7 +57,7 @@ def test_no_nearby_point_beats_the_fit_on_the_plain_objective(estimator, seed):
         assert plain_objective(problem, estimator, ages, rates) > least - 1e-5
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS[:3], ids=str)
+@pytest.mark.parametrize("estimator", ESTIMATORS[:5], ids=str)
 def test_a_general_optimiser_finds_the_same_ages(estimator):
     problem, truth = simulate(np.random.default_rng(3), 5, rate=3)
     tree, free = problem.tree, slice(6, None)

@@ -71,6 +71,7 @@ def cross_validate(
     executor: Executor,
     *,
     logarithmic: bool = False,
+    neighbours: bool = False,
     grid: Sequence[float] | None = None,
     refine: bool = True,
     most_tips: int | None = None,
@@ -85,13 +86,14 @@ def cross_validate(
     if len(tips) * problem.tree.n_nodes > TASK:
         logging.getLogger("softclock").info("Cross-validating: %s refits for each smoothing value.", f"{len(tips):,}")
     trials: dict[float, Trial] = {}
+    form = Estimator(Method.PL, logarithmic, neighbours=neighbours)
 
     def attempt(values: Sequence[float]) -> list[float]:
-        new = [Estimator(Method.PL, logarithmic, value) for value in dict.fromkeys(values) if value not in trials]
+        new = [replace(form, smoothing=value) for value in dict.fromkeys(values) if value not in trials]
         trials.update((trial.estimator.smoothing, trial) for trial in score(problem, new, tips, executor, seed))
         return sorted(trials)
 
-    clock, nprs = score(problem, [CLOCK, Estimator(Method.NPRS, logarithmic)], tips, executor, seed)
+    clock, nprs = score(problem, [CLOCK, replace(form, method=Method.NPRS)], tips, executor, seed)
     values = attempt(grid or default_grid(clock.fit or search(problem, CLOCK), logarithmic))
     for _ in range(0 if grid else MOST_EXTRA_DECADES):
         best = _best(list(trials.values()))
@@ -190,20 +192,24 @@ def _predict(problem: Problem, task: tuple[Estimator, Floats, Floats, Ints]) -> 
 
 def _without(problem: Problem, terms: Terms, tip: int) -> tuple[Terms, int]:
     """The terms without a tip's branch, and the node whose rate predicts it."""
-    parent = guide = int(terms.parent[tip])
+    parent = guide = int(problem.tree.parent[tip])
     counts = terms.counts.copy()
     counts[tip] = 0
     terms = terms._replace(counts=counts)
-    if parent != terms.root and terms.lower[tip] == 0:
+    mean = terms.parent[tip]
+    in_variance = mean == terms.root or terms.hub[mean]
+    if not in_variance and terms.lower[tip] == 0:
         return terms, guide
-    children = problem.tree.children[parent]
+    children, row = problem.tree.children[parent], terms.row[parent]
     sisters = [child for child in children if child != tip]
     # With no count to keep them apart, the parent may come right down to the tip.
     lower, floor = terms.lower.copy(), terms.floor.copy()
-    lower[parent] = max(lower[parent], lower[tip])
-    floor[parent] = np.maximum(lower, floor)[sisters].max()
+    lower[row] = max(lower[row], lower[tip])
+    floor[row] = np.maximum(lower, floor)[terms.row[sisters]].max()
     stiffness = terms.stiffness.copy()
+    if in_variance:
+        others = [*terms.row[sisters], *([mean] if terms.hub[mean] else [])]
+        stiffness[others] *= (len(others) + 1) / len(others)
     if parent == terms.root:
-        stiffness[sisters] *= len(children) / len(sisters)
         guide = sisters[min(children.index(tip), len(sisters) - 1)]
     return terms._replace(lower=lower, floor=floor, stiffness=stiffness), guide

@@ -107,6 +107,7 @@ def date(job: Job, executor: Executor) -> Dating:
             job.problems[0],
             executor,
             logarithmic=estimator.logarithmic,
+            neighbours=estimator.neighbours,
             grid=settings.grid,
             refine=settings.refine,
             most_tips=settings.most_tips,

@@ -69,10 +69,10 @@ def _add_spring(front: Front, low: int, slope: float, curvature: float) -> None:
 
 
 @inline_kernel
-def _shear(front: Front, own: int, leader: int, factor: float) -> None:
+def _shear(front: Front, own: int, leader: int, factor: float, eliminated: int = 0) -> None:
     """Change variables so that one of the node's unknowns also moves by `factor` times another."""
     _add(front, leader, leader, factor * (2 * _entry(front, own, leader) + factor * _entry(front, own, own)))
-    for other in range(2 * front.width + 1):
+    for other in range(eliminated, 2 * front.width + 1):
         if other != leader:
             _add(front, leader, other, factor * _entry(front, own, other))
 
@@ -186,7 +186,9 @@ def eliminate(terms: Terms, work: Workspace, point: Floats, damping: float, ages
         for locus in range(loci):
             if level_is_free(terms, node, locus):
                 decrement += _pivot(front, locus)
-        if ages_move and not work.held[node]:
+        if terms.hub[node]:
+            _shear(front, loci, loci + front.width, 1.0, loci)
+        elif ages_move and not work.held[node]:
             decrement += _pivot(front, loci)
         if math.isnan(decrement):
             break

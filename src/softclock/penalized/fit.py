@@ -138,10 +138,10 @@ def _with_optimum(terms: Terms, optima: list[tuple[float, Floats]], point: Float
 
 
 def _first_point(problem: Problem, terms: Terms, ages: Floats) -> Floats:
-    durations = problem.tree.durations(ages)
-    rates = np.tile(starting_rates(terms.counts, durations), (len(ages), 1))
+    counts, durations = terms.counts[terms.row], problem.tree.durations(ages)
+    rates = np.tile(starting_rates(counts, durations), (len(ages), 1))
     if terms.weak:
-        np.divide(terms.counts, durations[:, None], out=rates, where=terms.counts > 0)
+        np.divide(counts, durations[:, None], out=rates, where=counts > 0)
     return terms.point(ages, rates)
 
 

@@ -63,6 +63,8 @@ def _review_bounds(terms: Terms, work: Workspace, point: Floats, release: bool) 
         move = response(work, node, terms.parent[node], loci, loci + 1, 1.0) if lower < upper else 0.0
         room = upper - age if move > 0 else lower - age
         work.step[node, loci] = 0.0 if work.held[node] else move
+        if terms.hub[node]:
+            work.step[node, loci] = work.step[terms.parent[node], loci]
         if move != 0 and work.held[node]:
             # The root may be held away from any bound, only to pin the scale.
             if release and room != 0 and not lower < age < upper:
@@ -104,7 +106,7 @@ def _advance(terms: Terms, work: Workspace, point: Floats, out: Floats, length: 
         node = _downward(terms, rank)
         parent, old = terms.parent[node], point[node, loci]
         before = point[parent, loci] - old if parent >= 0 else old - terms.floor[node]
-        age = old
+        age = out[parent, loci] if terms.hub[node] else old
         if ages_move and terms.lower[node] < terms.upper[node]:
             if not work.held[node]:
                 age += response(work, node, parent, loci, loci + 1, length)

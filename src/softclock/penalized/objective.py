@@ -4,6 +4,9 @@ A *point* has a row for each node: a *level* for each locus, then the age. The l
 rate of the branch above the node, or its logarithm. The root has a level too. Tied to its n children's with 1/n of the
 usual stiffness, it settles at their mean, which makes that part of the penalty their variance.
 
+The neighbour penalty has such a variance at every internal node. A second row, its *hub*, holds that mean: it comes
+between the node and its children, and has the node's age and no count.
+
 Where the penalty is weak, each rate is all but the count over the duration, and the difference is lost in rounding. The
 row then goes on with a *residual* for each locus, log(expected count / count), from which the level is computed.
 """
@@ -13,8 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softclock.arrays import Floats, Ints
+from softclock.arrays import Bools, Floats, Ints
 from softclock.jit import bare_kernel, inline_kernel
+from softclock.model.tree import Tree
 from softclock.penalized.problem import Estimator, Method, Problem
 from softclock.penalized.starts import starting_ages, starting_rates
 
@@ -25,8 +29,10 @@ _ALL = slice(None)
 
 
 class Terms(NamedTuple):
-    """A problem and an estimator as kernels take them."""
+    """A problem and an estimator as kernels take them. To kernels, each row is a node."""
 
+    row: Ints  # of each node of the tree
+    hub: Bools
     parent: Ints
     root: int
     counts: Floats  # node x locus; 0 only where there are no data
@@ -46,19 +52,28 @@ class Terms(NamedTuple):
     def of(cls, problem: Problem, estimator: Estimator) -> "Terms":
         tree, method = problem.tree, estimator.method
         weight = {Method.PL: estimator.smoothing, Method.LF: 0.0, Method.NPRS: 1.0}[method]
-        stiffness = np.full(tree.n_nodes, float(weight))
-        on_root = tree.parent == tree.root
-        stiffness[on_root] /= on_root.sum()
-        counts = np.ascontiguousarray(np.nan_to_num(np.maximum(problem.counts, TRACE)))
+        counts = np.nan_to_num(np.maximum(problem.counts, TRACE))
+        row, hub, parent = _layout(tree, estimator.neighbours and method != Method.LF)
+        # The rows whose levels are means, and the number of branches in each mean.
+        is_mean, branches = hub | (parent < 0), np.bincount(parent[parent >= 0], minlength=len(hub)) + hub
+        shared_by = np.where(hub, branches, np.where(is_mean, branches, 1)[parent])
+
+        def by_row(values: Floats) -> Floats:
+            rows = np.zeros((len(hub), *values.shape[1:]))
+            rows[row] = values
+            return rows
+
         return cls(
-            parent=tree.parent,
+            row=row,
+            hub=hub,
+            parent=parent,
             root=tree.root,
-            counts=counts,
+            counts=by_row(counts),
             size=problem.sites * problem.shape,
-            stiffness=stiffness,
-            lower=problem.lower.copy(),
-            upper=problem.upper,
-            floor=problem.floor.copy(),
+            stiffness=weight / shared_by,
+            lower=by_row(problem.lower),
+            upper=by_row(problem.upper),
+            floor=by_row(problem.floor),
             clock=method == Method.LF,
             nonparametric=method == Method.NPRS,
             weak=method == Method.NPRS or (method == Method.PL and _is_weak(problem, estimator, counts)),
@@ -68,13 +83,15 @@ class Terms(NamedTuple):
         )
 
     def ages(self, point: Floats, nodes: int | slice = _ALL) -> Floats:
-        return point[nodes, self.size.size].copy()
+        return point[self.row[nodes], self.size.size]
 
     def rates(self, point: Floats, nodes: int | slice = _ALL) -> Floats:
-        levels = point[nodes, : self.size.size]
+        levels = point[self.row[nodes], : self.size.size]
         return np.exp(levels) if self.logarithmic else levels.copy()
 
     def point(self, ages: Floats, rates: Floats) -> Floats:
+        nodes = np.cumsum(~self.hub) - 1
+        ages, rates = ages[nodes], rates[nodes]
         columns = [np.log(rates) if self.logarithmic else rates, ages]
         if self.weak:
             expected = rates * (ages[self.parent] - ages)[:, None]
@@ -82,6 +99,17 @@ class Terms(NamedTuple):
             # What is only rounding would outweigh the whole penalty.
             columns.append(np.where(np.abs(residuals) < 1e-13, 0.0, residuals))
         return np.column_stack(columns)
+
+
+def _layout(tree: Tree, with_hubs: bool) -> tuple[Ints, Bools, Ints]:
+    """Each node's row, which rows are hubs, and each row's parent."""
+    has_hub = (np.arange(tree.n_nodes) > tree.root) & with_hubs
+    last = np.cumsum(1 + has_hub) - 1
+    row, parent = last - has_hub, np.arange(-1, last[-1])
+    parent[row] = np.where(tree.parent < 0, -1, last[tree.parent])
+    hub = np.ones(len(parent), dtype=bool)
+    hub[row] = False
+    return row, hub, parent
 
 
 def _is_weak(problem: Problem, estimator: Estimator, counts: Floats) -> bool:

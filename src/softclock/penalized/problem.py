@@ -26,6 +26,7 @@ class Estimator:
     method: Method = Method.PL
     logarithmic: bool = False  # the penalty is on log rates
     smoothing: float = 1.0  # matters only to PL
+    neighbours: bool = False  # the roughness is the variance of the branches that meet at each node, as at the root
 
     @property
     def prefers_old_trees(self) -> bool:
@@ -41,7 +42,7 @@ class Estimator:
         return "log" if self.logarithmic else "additive"
 
     def __str__(self) -> str:
-        penalty = "" if self.method == Method.LF else f", {self.penalty} penalty"
+        penalty = "" if self.method == Method.LF else f", {self.penalty}{' neighbour' * self.neighbours} penalty"
         return self.name + penalty + (f", smoothing {self.smoothing:g}" if self.method == Method.PL else "")
 
 
