@@ -3,11 +3,14 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
 Row = Sequence[Any]
+
+_NEGATIVE_NUMBER = re.compile(r"-(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
 
 
 def format_cell(value: Any, digits: int = 4) -> str:
@@ -25,7 +28,7 @@ def format_cell(value: Any, digits: int = 4) -> str:
 
 
 def format_tsv(header: Row, rows: Iterable[Row], digits: int = 7) -> str:
-    """Pass numbers as numbers: a string that a spreadsheet would take for a formula gets an apostrophe in front."""
+    """A string that a spreadsheet would take for a formula gets an apostrophe in front."""
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
         [_as_text(value) if isinstance(value, str) else format_cell(value, digits) for value in row]
@@ -57,4 +60,5 @@ def printable(text: str) -> str:
 
 def _as_text(text: str) -> str:
     text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NEGATIVE_NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text

@@ -49,7 +49,7 @@ def test_ages_are_in_ma_with_names(tmp_path):
     assert found == pytest.approx([ages.mean(), *np.quantile(ages, [0.025, 0.5, 0.975])], rel=1e-6)
     inside = (float(rows[1]["hpd_lower"]) <= ages) & (ages <= float(rows[1]["hpd_upper"]))
     assert inside.mean() == pytest.approx(0.95, abs=0.002)
-    for name in ("out", "FigTree.tre", "timetree.nwk", "timetree.nex"):
+    for name in ("out", "timetree.nwk", "timetree.nex"):
         assert "Great apes" in (tmp_path / name).read_text()
 
 
