@@ -39,6 +39,14 @@ end;
 """
 
 
+def slips(word, rng):
+    """With each letter dropped, doubled, mistyped, and swapped with the next."""
+    for index, letter in enumerate(word):
+        head, tail = word[:index], word[index + 1 :]
+        yield from (head + tail, head + 2 * letter + tail, head + rng.choice(list("jkqz")) + tail)
+        yield head + tail[:1] + letter + tail[1:]
+
+
 def date_text(text, name="edited.txt", **overrides):
     Path(name).write_bytes(text.encode())
     return pl(name, threads=1, **overrides)

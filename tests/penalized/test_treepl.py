@@ -1,9 +1,11 @@
+import contextlib
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from penalized.samples import CONFIGURATION, TREE, date_text
+from penalized.samples import CONFIGURATION, TREE, date_text, slips
 
 from softclock import InputError, pl
 from softclock.cli.main import main
@@ -32,7 +34,10 @@ pytestmark = pytest.mark.usefixtures("folder")
         ("min = trees", "MIN = TREES"),
         ("tree.nwk", '"tree.nwk"'),
         ("2000\nsmooth = 10\nmrca = seed Acer Pinus", '"2000"\nsmooth = 10\nmrca = "seed Acer Pinus"'),
-        ("outfile", "PLACE THE LINES BELOW IN THE CONFIG FILE\nopt = 2\nmoredetail\noptad = 1\nthorough\noutfile"),
+        (
+            "outfile",
+            "PLACE THE LINES BELOW IN THE CONFIGURATION FILE\nopt = 2\nmoredetail\noptad = 1\nthorough\noutfile",
+        ),
         ("outfile", "cv = false\ncvstart = 1\nnthreads = 64\nseed = 7\noutfile"),
         ("mrca = seed Acer Pinus\nmin = seed 320\nmax = seed 320", "fixage = root 320"),
     ],
@@ -45,7 +50,16 @@ def test_forms_give_the_clean_result(old, new):
     ("old", "new", "message"),
     [
         ("smooth =", "smoth =", r":3: unknown key smoth\. Did you mean smooth\?"),
-        ("outfile = dated.tre", "thorogh", "Did you mean thorough"),
+        ("outfile = dated.tre", "log pen", "Did you mean log_pen"),
+        ("outfile = dated.tre", "colapse", "Did you mean collapse"),
+        ("outfile = dated.tre", "cv yes", "Did you mean cv"),
+        ("outfile = dated.tre", "cvstrat = 10", "Did you mean cvstart"),
+        ("smooth =", "lambda =", "Did you mean smooth"),
+        ("smooth =", "set smooth =", "Did you mean smooth"),
+        ("min = trees", "minimum = trees", "For a calibration write min"),
+        ("min = trees", "min trees", "write min = NAME age"),
+        ("min = trees", "min trees =", "write min = NAME age"),
+        ("Acer Betula", "Betual", "Betual is not in the tree"),
         ("smooth = 10", "smooth 10", "write smooth = value"),
         ("smooth = 10", "smooth = 0", "positive"),
         ("smooth = 10", "smooth =", "has no value"),
@@ -53,7 +67,7 @@ def test_forms_give_the_clean_result(old, new):
         ("numsites = 2000", "numsites = 2", "no branch has a whole substitution"),
         ("tree.nwk", "tree.nwkk", "Did you mean tree.nwk"),
         ("Acer Betula", "Acer Betual", r":7: Betual is not in the tree\. Did you mean Betula\?"),
-        ("trees Acer Betula", "Acer Betula", "a name and two or more"),
+        ("trees Acer Betula", "Acer Betula", "a name and its tips"),
         ("min = trees", "min = tres", "Did you mean trees"),
         ("min = trees 90.5", "min = 90.5", "name and an age"),
         ("90.5", "-4", "negative"),
@@ -74,6 +88,54 @@ def test_forms_give_the_clean_result(old, new):
 def test_mistakes_are_named(old, new, message):
     with pytest.raises(InputError, match=message):
         date_text(CONFIGURATION.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "thorogh", "outfle = x.tre", "nthread = 4", "mapspace", "maxiter = 100", "author = A. Smith", "seed =",
+        "Calibrations", "Fossil calibrations:", "Calibration 1", "MRCA definitions", "CV settings", "Tree one",
+        "Min and max ages from Smith 2020",
+    ],
+)  # fmt: skip
+def test_what_cannot_change_the_dates_is_passed_over_with_a_warning(line):
+    result = date_text(f"{line}\n{CONFIGURATION}")
+    assert result.objective == pytest.approx(pl("dates.cfg").objective, abs=1e-9)
+    assert len(result.input.warnings) == 1 and result.input.warnings[0].startswith("edited.txt:1: passed over")
+
+
+def test_no_slip_of_one_letter_changes_the_dates_in_silence():
+    text = CONFIGURATION + "log_pen\ngamma = 0.1\nprune = Zea\ncv\ncvstart = 10\ncvstop = 10\n"
+    expected, rng = date_text(text).objective, np.random.default_rng(1)
+    for word in re.finditer(r"(?m)^\w{3,}", text):
+        for slip in slips(word[0], rng):
+            with contextlib.suppress(InputError):
+                assert date_text(text[: word.start()] + slip + text[word.end() :]).objective == expected, slip
+
+
+@pytest.mark.parametrize("tips", ["Poa_annua", "Poa_annua poa_annua"])
+def test_an_mrca_of_one_tip_is_that_tip(tips):
+    text, expected = f"{CONFIGURATION}mrca = fossil {tips}\n", pl("dates.cfg").newick
+    assert date_text(text).newick == expected
+    living = date_text(text + "max = fossil 20\n")
+    assert living.newick == expected and "stays at age 0" in living.input.warnings[0]
+    fossil = date_text(text + "min = fossil 20\nmax = fossil 20\n")
+    assert fossil.newick == date_text(CONFIGURATION + "fixage = Poa_annua 20\n").newick
+    assert "treePL has no dated tips" in fossil.input.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warning"),
+    [
+        ("smooth = 10", "smooth = 1\nsmooth = 10", "the last one counts"),
+        ("smooth = 10", "", "where treePL takes 10"),
+        ("smooth = 10", "smooth = 1e-20\nlog_pen", "its dates differ"),
+    ],
+)
+def test_quiet_shows_what_changes_the_dates(old, new, warning, capsys):
+    Path("dates.cfg").write_text(CONFIGURATION.replace(old, new))
+    assert main(["pl", "dates.cfg", "--no-report", "--quiet"]) == 0
+    assert warning in capsys.readouterr().err
 
 
 def test_all_problems_come_together():
@@ -109,7 +171,9 @@ def test_the_files_that_treepl_writes(capsys):
     dated, rates = (parse_newick(Path(name).read_text()) for name in ("dated.tre", "dated.tre.r8s"))
     assert dated.lengths[[5, 12]].sum() == pytest.approx(320) and "98" in dated.labels
     assert np.nansum(dated.lengths * rates.lengths) == pytest.approx(np.nansum(parse_newick(TREE).lengths), rel=0.02)
-    assert capsys.readouterr().out.endswith("optcvad = 1\n")
+    assert capsys.readouterr().out.endswith(
+        "\nPLACE THE LINES BELOW IN THE CONFIGURATION FILE\nopt = 1\noptad = 1\noptcvad = 1\n"
+    )
 
     assert main(["pl", "dates.cfg", "--no-report", "--set", "smooth=5"]) == 0
     assert Path("dated.backup1.tre").exists() and not Path("dates.results/cv.tsv").exists()

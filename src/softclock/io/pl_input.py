@@ -8,7 +8,7 @@ from pathlib import Path
 
 from softclock.analysis import TimeScale
 from softclock.errors import InputError
-from softclock.io import pl_keys, r8s, treepl
+from softclock.io import pl_keys, r8s, r8s_commands, treepl
 from softclock.io.control import Control
 from softclock.io.files import InputFiles
 from softclock.io.findings import Findings, Species, counted
@@ -19,7 +19,7 @@ from softclock.io.text import NUMBER, read_text
 from softclock.parallel import available_cores
 from softclock.penalized.dating import Job, Settings
 from softclock.penalized.intervals import FEWEST_REPLICATES
-from softclock.penalized.problem import Problem
+from softclock.penalized.problem import Method, Problem
 
 MAX_FILE_BYTES = 2_000_000_000
 MAX_CONFIGURATION_BYTES = 50_000_000
@@ -49,7 +49,7 @@ class Input:
     cvoutfile: str | None = None
     prime: bool = False
     requests: list[list[r8s.Request]] | None = None  # r8s's, for each job
-    tree_names: list[str] = field(default_factory=list)
+    tree_names: list[list[str]] = field(default_factory=list)  # of an r8s file, for each job
 
 
 def read_input(path: str | Path, overrides: Mapping[str, object] | None = None, threads: int | None = None) -> Input:
@@ -59,8 +59,8 @@ def read_input(path: str | Path, overrides: Mapping[str, object] | None = None, 
         reader.read()
         if not reader.findings.problems:
             reader.input.inputs |= reader.files.checksums
-            reader.input.notices = list(dict.fromkeys(reader.findings.notices))
-            reader.input.warnings = list(dict.fromkeys(reader.input.warnings))
+            for notice in dict.fromkeys(reader.findings.notices):
+                (reader.input.warnings if notice in reader.findings.warnings else reader.input.notices).append(notice)
             return reader.input
     raise reader.findings.error()
 
@@ -85,7 +85,7 @@ class _Reader:
     def read(self) -> None:
         text = _read_sized(self.path, errors="replace")  # comments may be in any encoding
         self.files.record(self.path)
-        if r8s.BLOCK.search(text) and not _TREEPL_KEY.search(text):
+        if r8s_commands.BLOCK.search(text) and not _TREEPL_KEY.search(text):
             self._r8s(text)
         elif _MCMCTREE_KEY.search(text):
             self._mcmctree()
@@ -118,7 +118,8 @@ class _Reader:
 
     def _from_trees(self, configuration: treepl.Configuration | None) -> None:
         control, several = self.control, pl_keys.switch(self.control, "loci")
-        settings = pl_keys.read_settings(control, logarithmic=configuration is None)
+        their_default = "treePL takes 10" if configuration else ""
+        settings = pl_keys.read_settings(control, logarithmic=configuration is None, their_default=their_default)
         sites = pl_keys.read_sites(control, several=several)
         if "numsites" not in control:
             form = "add numsites = N" if configuration else "add --set numsites=N"
@@ -135,7 +136,7 @@ class _Reader:
         if not trees:
             return
         if configuration and any(map(_LOOKS_CALIBRATED.search, filter(None, trees[0].labels))):
-            self.input.warnings.append(f"{source}: as in treePL, calibrations in the tree's labels are not used.")
+            self.findings.warn(f"{source}: as in treePL, calibrations in the tree's labels are not used.")
         if not configuration and "outgroup" not in control and "prune" not in control:
             self._refuse_unrooted(trees[0])
         clades += self._other_clades(trees[0], source, labels=configuration is None)
@@ -183,16 +184,18 @@ class _Reader:
         trees = list(iterate_trees(text, self.path))
         if any("\ufffd" in name for name in trees[0].tree.names):
             read_text(self.path)  # says where
-        script = r8s.Script(self.control, text, trees[0])
-        self.input.warnings += script.skipped
+        names = [newick.name or f"tree{number}" for number, newick in enumerate(trees, 1)]
+        script = r8s.Script(self.control, text, trees[0], names)
         self.input.requests = [run.requests for run in script.runs]
-        self.input.tree_names = [newick.name or f"tree{number}" for number, newick in enumerate(trees, 1)]
+        self.input.tree_names = [[names[index] for index in run.trees] for run in script.runs]
         sound = not self.findings.problems
         for run in script.runs:
             control = run.control
             pl_keys.override(control, self.overrides, (*pl_keys.METHOD_KEYS, "outgroup", "prune", "timeunit"))
             self._read_time_unit(control)
-            settings = pl_keys.read_settings(control, logarithmic=False)
+            settings = pl_keys.read_settings(control, logarithmic=False, their_default="r8s takes 1")
+            if settings.estimator.method == Method.NPRS and control.number("npexp", 2, -math.inf, math.inf, "2") != 2:
+                control.refuse("npexp", "npexp is not carried out: NPRS always squares its differences; remove it")
             per_site = bool(pl_keys.word_of(control, "lengths", {"persite": True, "total": False}, False))
             if per_site and "numsites" not in control:
                 control.refuse("lengths", "lengths per site need the number of sites; add nsites=N")
@@ -200,7 +203,7 @@ class _Reader:
             rounded = pl_keys.switch(control, "round", True)
             recipe = Recipe(tuple(sites), run.clades, per_site, rounded, raise_short=False, prune=run.prune)
             if sound and not self.findings.problems:
-                self._add_job(control, settings, recipe, trees, self.path)
+                self._add_job(control, settings, recipe, [trees[index] for index in run.trees], self.path)
 
     def _add_job(
         self,
@@ -211,10 +214,10 @@ class _Reader:
         source: Path,
         several: bool = False,
     ) -> None:
-        preparation = Preparation(_with_tree_keys(control, recipe), self.findings, self.input.warnings)
+        preparation = Preparation(_with_tree_keys(control, recipe), self.findings)
         problems = (preparation.problem(trees, source),) if several else preparation.problems(trees, source)
         if len(problems) > 1 and settings.cross_validate:
-            self.findings.note(f"The smoothing is chosen on the first tree and used for all {len(problems):,}.")
+            self.findings.warn(f"The smoothing is chosen on the first tree and used for all {len(problems):,}.")
         bootstraps = self._bootstraps(control, problems[0], preparation)
         self.input.jobs.append(Job(settings, problems, bootstraps, preparation.anchor))
 
@@ -241,6 +244,7 @@ class _Reader:
         analysis, problem, anchor = problem_of_control(self.control, passed_on, self.input.threads)
         self.input.time_scale, self.input.inputs = analysis.time_scale, dict(analysis.inputs)
         self.input.from_control = True
+        self.findings.warnings |= analysis.warnings
         tree = problem.tree
         clades = [
             Clade("", tree.tips_of(node), str(self.path), float(problem.lower[node]), float(problem.upper[node]))
@@ -248,7 +252,7 @@ class _Reader:
             if "bootstraps" in self.control and (problem.lower[node] > 0 or 0 < problem.upper[node] < math.inf)
         ]
         recipe = Recipe(tuple(problem.sites), tuple(clades), shape=problem.shape)
-        bootstraps = self._bootstraps(self.control, problem, Preparation(recipe, self.findings, self.input.warnings))
+        bootstraps = self._bootstraps(self.control, problem, Preparation(recipe, self.findings))
         self.input.jobs.append(Job(settings, (problem,), bootstraps, anchor))
 
 

@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
 
 import numpy as np
 
 from softclock.io.control import Control, Setting
-from softclock.io.findings import nearest
+from softclock.io.findings import Findings, nearest
 from softclock.io.limits import MAX_CONTROL_BYTES, MAX_LOCI, MAX_SITES
 from softclock.io.text import NUMBER, excerpt
 from softclock.penalized.dating import Settings
@@ -16,7 +17,7 @@ from softclock.penalized.problem import Estimator, Method
 
 METHOD_KEYS = (
     "method", "penalty", "smoothing", "cv", "grid", "cvstart", "cvstop", "cvmultstep", "refine", "cvtips", "starts",
-    "seed", "gamma", "resample", "bootstraps", "numsites",
+    "seed", "gamma", "resample", "bootstraps", "numsites", "neighborpenalty",
 )  # fmt: skip
 TREE_KEYS = ("outgroup", "prune", "collapse", "timeunit")
 ALIASES = {"smooth": "smoothing", "nsites": "numsites", "rootage": "RootAge", "tipdate": "TipDate"}
@@ -27,6 +28,7 @@ MAX_STARTS = 10_000
 MAX_RESAMPLES = 1_000_000
 OVERRIDDEN = MAX_CONTROL_BYTES  # the order of a setting that is not from the file
 
+_MOST_SUGGESTIONS = 100
 _METHODS = {"pl": Method.PL, "lf": Method.LF, "clock": Method.LF, "nprs": Method.NPRS, "np": Method.NPRS}
 _PENALTIES = {"add": False, "additive": False, "log": True, "logarithmic": True}
 _SWITCHES = {"yes": True, "true": True, "on": True, "1": True, "no": False, "false": False, "off": False, "0": False}
@@ -40,6 +42,26 @@ def canonical(word: str) -> str:
 def suggestion(word: str, choices: Iterable[str], otherwise: str) -> str:
     close = nearest(word, choices)
     return f"Did you mean {excerpt(close, 60)}?" if close else otherwise
+
+
+def mistaken_for(word: str, dating: Collection[str], others: Collection[str]) -> str:
+    """The key of `dating` that a word is, misspells, shortens or lengthens, if none of `others` is nearer."""
+    word = re.sub(r"[\W_]", "", word.lower()[:100])
+    keys = {key.lower().replace("_", ""): key for key in (*others, *dating)}
+    close = get_close_matches(word, keys, n=1, cutoff=0.75) or [
+        key
+        for key in keys
+        if sorted(key) == sorted(word)
+        or (key.startswith(word) and 2 * len(word) >= max(len(key), 6))
+        or (word.startswith(key) and len(key) >= 5)
+    ]
+    return next((keys[key] for key in close if keys[key] in dating), "")
+
+
+def pass_over(findings: Findings, place: str, what: str, word: str = "", choices: Iterable[str] = ()) -> None:
+    """For what cannot change the dates. r8s and treePL do the same, in silence."""
+    cure = suggestion(word, choices, "") if len(findings.warnings) < _MOST_SUGGESTIONS else ""
+    findings.warn(f"{place}: passed over {what}. {cure}".strip())
 
 
 def override(control: Control, overrides: Mapping[str, object], keys: Iterable[str]) -> None:
@@ -71,21 +93,37 @@ def switch(control: Control, key: str, default: bool = False) -> bool:
     return bool(word_of(control, key, _SWITCHES, default))
 
 
-def read_settings(control: Control, *, logarithmic: bool) -> Settings:
-    """`logarithmic` is the file kind's default penalty."""
+def warn(control: Control, key: str, warning: str) -> None:
+    control.findings.warn(f"{control.place(key)}: {warning}")
+
+
+def read_settings(control: Control, *, logarithmic: bool, their_default: str = "") -> Settings:
+    """`logarithmic` is the file kind's default penalty, and `their_default` the smoothing that its program takes."""
     method = Method(word_of(control, "method", _METHODS, Method.PL))
     smoothing = control.number("smoothing", 1.0, *SMOOTHING_RANGE, "a positive number, such as 100")
     asked = switch(control, "cv", "grid" in control)
     if method != Method.PL and (
         asked or ("smoothing" in control and control.settings["smoothing"].order == OVERRIDDEN)
     ):
-        control.note("method", f"method = {control.text('method')} has no smoothing value.")
+        warn(control, "method", f"method = {control.text('method')} has no smoothing value.")
     if method == Method.PL and not asked and "smoothing" not in control:
         if "cv" in control:
             control.refuse(
                 "cv", "without cross-validation a smoothing value is needed; add one such as smoothing = 100"
             )
-        control.findings.note("No smoothing value is given, so cross-validation chooses it.")
+        notice = "No smoothing value is given, so cross-validation chooses it"
+        if their_default:
+            control.findings.warn(f"{notice}, where {their_default}.")
+        else:
+            control.findings.note(f"{notice}.")
+    neighbours = switch(control, "neighborpenalty") and method != Method.LF
+    if neighbours:
+        warn(
+            control,
+            "neighborpenalty",
+            "the roughness is the variance of the rates that meet at each node. Its dates have not been compared with "
+            "r8s's; --set neighborpenalty=no gives the usual penalty.",
+        )
     grid = _read_grid(control)
     resamples = control.integer("resample", 0, 0, MAX_RESAMPLES)
     if resamples and "bootstraps" in control:
@@ -93,7 +131,7 @@ def read_settings(control: Control, *, logarithmic: bool) -> Settings:
     if 0 < resamples < FEWEST_REPLICATES:
         control.refuse("resample", "resample is the number of replicates; give 100 or more for 95% intervals")
     return Settings(
-        estimator=Estimator(method, bool(word_of(control, "penalty", _PENALTIES, logarithmic)), smoothing),
+        estimator=Estimator(method, bool(word_of(control, "penalty", _PENALTIES, logarithmic)), smoothing, neighbours),
         cross_validate=asked or (method == Method.PL and "smoothing" not in control),
         grid=grid,
         refine=switch(control, "refine", grid is None),

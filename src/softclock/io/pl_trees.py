@@ -54,10 +54,10 @@ class Recipe:
 
 
 class Preparation:
-    """Applies one recipe to trees. What it changes is noted for the first tree alone."""
+    """Applies one recipe to trees. It warns of what it changes for the first tree alone."""
 
-    def __init__(self, recipe: Recipe, findings: Findings, warnings: list[str]) -> None:
-        self.recipe, self.findings, self.warnings = recipe, findings, warnings
+    def __init__(self, recipe: Recipe, findings: Findings) -> None:
+        self.recipe, self.findings = recipe, findings
         self.anchor: Anchor | None = None
         self._first = True
         self._main: Phylogram | None = None  # the first tree, rooted but not yet pruned
@@ -123,7 +123,7 @@ class Preparation:
         if len(faults) > len(problems):
             raise InputError(f"{source}: {share} do not fit the root or the calibrations. The first: {faults[0]}")
         if faults:
-            self.warnings.append(
+            self.findings.warn(
                 f"Left out {share}, which do not fit the root or the calibrations. The first: {faults[0]}"
             )
         return tuple(problems)
@@ -131,9 +131,9 @@ class Preparation:
     def _at(self, place: str, tree: str) -> str:
         return place if self._first else f"{place} (for the tree at {tree})"
 
-    def _note(self, notice: str) -> None:
+    def _warn(self, warning: str) -> None:
         if self._first:
-            self.findings.note(notice)
+            self.findings.warn(warning)
 
     def _rooted(self, newick: Newick, written: Tree, source: object, locus: int) -> tuple[Phylogram, Ints]:
         phylogram = Phylogram(written, self._counts(newick, source, locus)[:, None])
@@ -156,7 +156,7 @@ class Preparation:
         if tree is phylogram.tree:
             return phylogram, index
         if not self.recipe.prune:
-            self._note(
+            self._warn(
                 "The data cannot say where the root lies on the outgroup's branch; it is put where a clock would put "
                 "it. To avoid that guess, also prune the outgroup."
             )
@@ -182,7 +182,7 @@ class Preparation:
             which = "any branch" if len(absent) == tree.n_nodes - 1 else listing([*map(tree.describe, absent[:100])])
             raise InputError(f"{place}: there is no length on {which}; give a tree with branch lengths")
         if negative := int((lengths < 0).sum()):
-            self._note(f"{place}: took {counted(negative, 'negative branch length')} as 0.")
+            self._warn(f"{place}: took {counted(negative, 'negative branch length')} as 0.")
         if lengths.max() > MAX_COUNT / (recipe.sites[locus] if recipe.per_site else 1):
             raise InputError(f"{place}: a branch has over {MAX_COUNT:g} substitutions; check the lengths and the sites")
         if recipe.per_site and recipe.sites[locus] > 1 and lengths.mean() > SATURATED:
@@ -197,8 +197,8 @@ class Preparation:
         return counts if recipe.raise_short or not recipe.rounded else np.floor(counts + 0.5)
 
     def _check_root(self, tree: Tree, place: str) -> None:
-        if self._first and (tree.parent == tree.root).sum() == 3 and not self.recipe.prune:
-            self.warnings.append(
+        if (tree.parent == tree.root).sum() == 3 and not self.recipe.prune:
+            self._warn(
                 f"{place}: the root has three children, as in an unrooted tree, and is dated as it stands. If it is "
                 "unrooted, these dates are wrong: name the outgroup (--set outgroup=NAME)."
             )
@@ -210,7 +210,7 @@ class Preparation:
         short[: tree.root + 1] = False
         if short.any():
             branches = counted(short.sum(), "internal branch", "internal branches")
-            self._note(
+            self._warn(
                 f"{place}: collapsed {branches} with {'under one' if recipe.raise_short else 'no'} substitution."
             )
         phylogram, moved = phylogram.collapsed(short)
@@ -219,7 +219,7 @@ class Preparation:
             least = 1 / counts.shape[1]
             counts = np.floor(counts + 0.5)
             if raised := int((counts.sum(axis=1) < least).sum()) - 1:
-                self._note(f"{place}: gave one substitution to {counted(raised, 'branch', 'branches')} with none.")
+                self._warn(f"{place}: gave one substitution to {counted(raised, 'branch', 'branches')} with none.")
             counts = np.maximum(counts, least)
         counts[phylogram.tree.root] = np.nan
         return Phylogram(phylogram.tree, counts), moved
@@ -254,7 +254,7 @@ class Preparation:
             elif len(set(given)) > 1:
                 findings.refuse(self._at(clades[0].place, place), f"{tree.describe(node)} has two densities; keep one")
             elif len(calibrated) > 1:
-                self._note(f"{listing(calibrated)} are the same node, {tree.describe(node)}; all their bounds apply.")
+                self._warn(f"{listing(calibrated)} are the same node, {tree.describe(node)}; all their bounds apply.")
         problem = Problem(
             tree, phylogram.counts, np.array(self.recipe.sites), lower, upper, names, shape=self.recipe.shape
         )

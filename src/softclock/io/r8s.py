@@ -1,57 +1,22 @@
-"""The r8s block of a NEXUS file: its commands, and the state that they build up for each `divtime`."""
+"""The r8s block of a NEXUS file: the state that its commands build up for each `divtime`."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from softclock.errors import InputError
 from softclock.io.control import Control, Setting
-from softclock.io.findings import MOST_COMPARISONS, Findings, Species
+from softclock.io.findings import MOST_COMPARISONS, Findings, Species, counted
 from softclock.io.newick import Newick
-from softclock.io.pl_keys import MAX_GRID, MAX_STARTS, suggestion, switch, word_of
+from softclock.io.pl_keys import MAX_GRID, MAX_STARTS, pass_over, suggestion, switch, word_of
 from softclock.io.pl_trees import Clade
-from softclock.io.text import QUOTES, excerpt, unquote
+from softclock.io.r8s_commands import PRINTING, Command, is_command, pass_over_command, read_commands, read_options
+from softclock.io.text import excerpt, unquote
 from softclock.io.treepl import read_age
 from softclock.penalized.fit import USUAL_STARTS
 
-BLOCK = re.compile(r"\bbegin\s++(?:r8s|rates)\b", re.IGNORECASE)
-
-_TUNING = (
-    "num_restarts", "num_rate_guesses", "checkgradient", "verbose", "ftol", "maxiter", "barriertol", "activeepsilon",
-    "maxbarrieriter", "barriermultiplier", "initbarrierfactor", "linminoffset", "contractfactor", "maxcontractiter",
-    "showconvergence", "showgradient", "trace", "perturb_factor", "local_factor", "minratefactor", "mindurfactor",
-)  # fmt: skip
-_OPTIONS = {
-    "blformat": ("lengths", "nsites", "ultrametric", "round"),
-    "collapse": (),
-    "prune": ("taxon",),
-    "reroot": ("taxon",),
-    "fixage": ("taxon", "age"),
-    "unfixage": ("taxon",),
-    "constrain": ("taxon", "min_age", "max_age", "remove"),
-    "set": ("smoothing", "penalty", "seed", "num_time_guesses", "npexp", "rates", "shape", *_TUNING),
-    "divtime": (
-        "method", "algorithm", "crossv", "cvstart", "cvinc", "cvnum", "fossilfixed", "fossilconstrained", "confidence",
-        "taxon", "cutoff",
-    ),
-    "showage": ("shownamed",),
-    "describe": ("plot", "plotwidth"),
-    "profile": ("taxon", "parameter"),
-}  # fmt: skip
-_SPELLINGS = {"minage": "min_age", "maxage": "max_age", "setage": "fixage"}
-# What we do not carry out: commands that would change the dates, and commands that only print.
-_REFUSED = {
-    "localmodel": "local clocks are not fitted; remove it and use method=pl",
-    "calibrate": "an ultrametric tree is not rescaled; use fixage, and divtime method=lf",
-    "execute": "other files are not run; paste their commands here",
-    "simulate": "trees are not simulated; remove it",
-}
-_SKIPPED = ("rrlike", "mrp", "bd", "cleartrees")
 DESCRIPTIONS = ("chrono_description", "rato_description", "phylo_description", "tree_description", "node_info")
 _DRAWINGS = ("chronogram", "ratogram", "phylogram", "cladogram", "trace", "tracephy")
-_TOKEN = re.compile(rf"[{QUOTES}](?:''|[^{QUOTES}\n])*+[{QUOTES}]|[\[\]=;]|(?:[^\s\[\]=;,]|(?<=\d),(?=\d))++")
-_BRACKET = re.compile(r"[\[\]]")
 
 
 @dataclass(frozen=True)
@@ -69,112 +34,62 @@ class Divtime:
     control: Control  # its settings, under the keys that every kind of file shares
     clades: tuple[Clade, ...]
     prune: tuple[tuple[str, str], ...]
+    trees: range  # the indices of those that it dates
     requests: list[Request] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class _Command:
-    name: str
-    words: list[str]
-    place: str
-
-
-def _tokens(text: str, source: object) -> Iterator[tuple[str, int]]:
-    """With their lines, and without comments, which may nest."""
-    position, line = 0, 1
-    while found := _TOKEN.search(text, position):
-        line += text.count("\n", position, found.start())
-        position, depth = found.end(), int(found[0] == "[")
-        if not depth:
-            yield found[0], line
-        while depth:
-            if not (bracket := _BRACKET.search(text, position)):
-                raise InputError(f"{source}:{line}: a comment opens here and never closes; add the `]`")
-            position, depth = bracket.end(), depth + (1 if bracket[0] == "[" else -1)
-        line += text.count("\n", found.start(), position)
-
-
-def _commands(text: str, source: object, findings: Findings) -> Iterator[_Command]:
-    # Trees can be huge, and need no tokens; their line ends stay, to keep the count.
-    text = re.sub(r"=\s*+(?:\[[^\[\]]*+\]\s*+)*+\([^;\[\]']*+(?=;)", lambda tree: "\n" * tree[0].count("\n"), text)
-    words: list[str] = []
-    inside, first_line = False, 1
-    for token, line in [*_tokens(text, source), (";", 0)]:
-        if token != ";":
-            first_line = first_line if words else line
-            words.append(token)
-            continue
-        lowered = [word.lower() for word in words]
-        opening = next(
-            (n for n in range(len(words) - 1) if lowered[n : n + 2] in (["begin", "r8s"], ["begin", "rates"])), -1
-        )
-        if opening >= 0:
-            inside = True
-            if opening + 2 < len(words):
-                findings.refuse(f"{source}:{first_line}", "`begin r8s` lacks its `;`; add it")
-        elif lowered[:1] in (["end"], ["endblock"], ["quit"], ["q"], ["begin"]):
-            inside = False
-        elif inside and words:
-            yield _Command(_SPELLINGS.get(lowered[0], lowered[0]), words[1:], f"{source}:{first_line}")
-        words = []
 
 
 class Script:
     """Reads the commands in order. `runs` then has an entry for each `divtime`."""
 
-    def __init__(self, control: Control, text: str, newick: Newick) -> None:
+    def __init__(self, control: Control, text: str, newick: Newick, tree_names: Sequence[str]) -> None:
+        """`newick` is the first of the trees."""
         self.runs: list[Divtime] = []
-        self.skipped: list[str] = []  # what is not carried out
         self._control, self._findings = control, control.findings
         self._species = Species(newick.tree.names)
         self._clades: dict[str, Clade] = {}
         self._fixed: dict[str, float] = {}
         self._pruned: list[tuple[str, str]] = []
-        self._newick = newick
+        self._newick, self._tree_names = newick, tree_names
         self._labels = {newick.labels[node].casefold(): node for node in newick.tree.internal if newick.labels[node]}
         control.assume("method", "lf")
-        for command in _commands(text, control.path, self._findings):
+        for command in read_commands(text, control.path, self._findings):
             with self._findings.gathering():
                 self._obey(command)
         if not self.runs and not self._findings.problems:
             self._findings.refuse(control.path, "the r8s block dates nothing; add `divtime method=pl;`")
 
-    def _obey(self, command: _Command) -> None:
+    def _obey(self, command: Command) -> None:
         name, place = command.name, command.place
         if name == "mrca":
             self._mrca([unquote(word) for word in command.words if word != "="], place)
-        elif name in _OPTIONS:
+        elif name in PRINTING:
+            options, faults = self._options(command), Findings()
+            options.findings = faults
+            with faults.gathering():
+                getattr(self, f"_{name}")(options, place)
+            for fault in faults.problems:
+                self._findings.warn(f"{fault.rstrip('.')}{'' if fault.endswith('?') else '.'} Passed over {name}.")
+        elif is_command(name):
             getattr(self, f"_{name}")(self._options(command), place)
-        elif name in _REFUSED:
-            raise InputError(f"{place}: {name} is not carried out: {_REFUSED[name]}")
-        elif name in _SKIPPED:
-            self._skip(place, name)
         else:
-            cure = suggestion(name, [*_OPTIONS, "mrca"], "Remove it, or put it in [brackets] to make it a comment.")
-            raise InputError(f"{place}: unknown command {excerpt(name)}. {cure}")
+            pass_over_command(command, self._findings)
 
-    def _options(self, command: _Command) -> Control:
-        options, words, known = Control(self._control.path, self._findings), command.words, _OPTIONS[command.name]
-        for start in range(0, len(words), 3):
-            word, equals, value = [*words[start : start + 3], "", ""][:3]
-            key = _SPELLINGS.get(word.lower(), word.lower())
-            if equals != "=" and (key in (*_OPTIONS, "mrca", "end")):
-                raise InputError(f"{command.place}: {command.name} lacks its `;` before {word}; add it")
-            if equals != "=" or value in ("", "=") or words[start + 3 : start + 4] == ["="]:
-                raise InputError(
-                    f"{command.place}: in {command.name}, `{excerpt(word)}` has no value; write option=value"
-                )
-            if key not in known:
-                cure = suggestion(key, known, "Remove it.")
-                self._findings.refuse(command.place, f"{command.name} has no option {excerpt(word)}. {cure}")
-            elif key == "taxon" and key in options and command.name == "prune":
-                self._pruned.append((unquote(value), command.place))
-            else:
-                options.settings[key] = Setting(unquote(value), command.place, 0)
+    def _options(self, command: Command) -> Control:
+        options = Control(self._control.path, self._findings)
+        for key, setting in read_options(command, self._findings):
+            if key == "taxon" and key in options and command.name == "prune":
+                self._prune(options, command.place)
+            elif key == "taxon" and key in options and command.name in ("fixage", "unfixage", "constrain", "reroot"):
+                raise InputError(f"{command.place}: {command.name} takes one taxon; give each its own command")
+            options.settings[key] = setting
         return options
 
     def _skip(self, place: str, what: str, instead: str = "") -> None:
-        self.skipped.append(f"{place}: {what} is not carried out{'; ' if instead else ''}{instead}.")
+        self._findings.warn(f"{place}: {what} is not carried out{'; ' if instead else ''}{instead}.")
+
+    def _skip_switch(self, options: Control, key: str, instead: str) -> None:
+        if (value := options.text(key, "no").lower()) not in ("no", "false", "off", "0"):
+            self._skip(options.place(key), f"{key}={excerpt(value)}", instead)
 
     def _keep(self, options: Control, *keys: str) -> None:
         self._control.settings.update((key, options.settings[key]) for key in keys if key in options)
@@ -212,7 +127,7 @@ class Script:
         name, *members = words or [""]
         tips: list[str] = []
         for member in members:
-            if self._species.find(member) is None and member.lower() in (*_OPTIONS, "mrca"):
+            if self._species.find(member) is None and is_command(member.lower()):
                 raise InputError(f"{place}: mrca lacks its `;` before {member}; add it")
             known = self._clades.get(member.casefold()) if self._species.find(member) is None else None
             tips.extend(known.tips if known else [member])
@@ -230,8 +145,7 @@ class Script:
         self._keep(options, "lengths", "round")
         if "nsites" in options:
             self._control.settings["numsites"] = options.settings["nsites"]
-        if switch(options, "ultrametric"):
-            self._skip(place, "ultrametric=yes", "the lengths are read as substitutions")
+        self._skip_switch(options, "ultrametric", "the lengths are read as substitutions")
 
     def _collapse(self, options: Control, place: str) -> None:
         """Branches without substitutions are collapsed in any case."""
@@ -256,7 +170,11 @@ class Script:
         self._fixed[key] = self._age(options, "age", 0.0)
 
     def _unfixage(self, options: Control, place: str) -> None:
-        self._fixed.pop(self._taxon(options, place), None)
+        """`all` is every internal node. Tips stay, since nothing could date a tree whose tips were all free."""
+        if options.text("taxon").lower() == "all" and "all" not in self._clades and self._species.find("all") is None:
+            self._fixed = {key: age for key, age in self._fixed.items() if len(self._clades[key].tips) == 1}
+        else:
+            self._fixed.pop(self._taxon(options, place), None)
 
     def _constrain(self, options: Control, place: str) -> None:
         if word_of(options, "remove", {"all": True}, False):
@@ -272,15 +190,16 @@ class Script:
             self._clades[key] = replace(self._clades[key], upper=self._age(options, "max_age", math.inf))
 
     def _set(self, options: Control, place: str) -> None:
-        self._keep(options, "smoothing", "penalty", "seed", "rates", "shape")
+        self._keep(options, "smoothing", "penalty", "neighborpenalty", "npexp", "seed", "rates", "shape")
         if options.integer("num_time_guesses", 1, 1, MAX_STARTS) > USUAL_STARTS:
             self._control.settings["starts"] = options.settings["num_time_guesses"]
-        if options.number("npexp", 2, -math.inf, math.inf, "2") != 2:
-            raise InputError(f"{place}: npexp is not carried out: NPRS always squares its differences; remove it")
+        if "clamproot" in options:
+            pass_over(self._findings, place, "clamproot: only fixage and constrain hold the root's age")
 
     def _divtime(self, options: Control, place: str) -> None:
         self._keep(options, "method", "cvstart", "cvinc", "cvnum")
-        word_of(options, "algorithm", {"tn": 0, "powell": 0, "qnewt": 0}, 0)
+        if options.text("algorithm", "tn").lower() not in ("tn", "powell", "qnewt"):
+            pass_over(self._findings, place, f"the unknown algorithm `{excerpt(options.text('algorithm'))}`")
         state = Control(self._control.path, self._findings)
         state.settings = dict(self._control.settings)
         first, step = (
@@ -288,21 +207,32 @@ class Script:
         )
         powers = [first + step * index for index in range(state.integer("cvnum", 0, 1, MAX_GRID))]
         state.settings.pop("cvstart", None)
-        on_fossils = [key for key in ("fossilfixed", "fossilconstrained") if switch(options, key)]
-        for key in on_fossils:
-            self._skip(place, key, "cross-validation leaves out tips, not fossils")
+        for key in ("fossilfixed", "fossilconstrained"):
+            self._skip_switch(options, key, "cross-validation leaves out tips, not fossils")
         if switch(options, "crossv"):
             grid = " ".join(f"{10 ** min(power, 99):.6g}" for power in powers)
             state.settings["grid"] = Setting(grid or "auto", place, 0)
-        if switch(options, "confidence"):
-            self._skip(place, "confidence", "--set resample=1000 gives intervals on all ages")
+        self._skip_switch(options, "confidence", "--set resample=1000 gives intervals on all ages")
         if word_of(state, "rates", {"equal": False, "gamma": True}, False):
             state.settings["gamma"] = state.settings.get("shape", Setting("1", place, 0))
         if "lengths" not in state:
             self._findings.refuse(
                 place, "say first what the lengths are, as in `blformat lengths=persite nsites=1000;`"
             )
-        self.runs.append(Divtime(state, tuple(self._with_fixed_ages()), tuple(self._pruned)))
+        self.runs.append(Divtime(state, tuple(self._with_fixed_ages()), tuple(self._pruned), self._trees(options)))
+
+    def _trees(self, options: Control) -> range:
+        """By number or by name."""
+        word, count = options.text("tree", "all").casefold(), len(self._tree_names)
+        for names in (map(str, range(1, count + 1)), map(str.casefold, self._tree_names)):
+            if found := [index for index, name in enumerate(names) if name == word]:
+                if len(found) > 1:
+                    options.refuse("tree", f"{len(found)} trees are called {excerpt(word)}; give the tree's number")
+                return range(found[0], found[0] + 1)
+        if word not in ("all", "0"):
+            cure = suggestion(word, self._tree_names, "Give a tree's name, or its number from 1.")
+            options.refuse("tree", f"there is no tree {excerpt(word)}; the file has {counted(count, 'tree')}. {cure}")
+        return range(count)
 
     def _with_fixed_ages(self) -> Iterator[Clade]:
         for key, clade in self._clades.items():
@@ -319,13 +249,20 @@ class Script:
                 yield replace(clade, lower=age, upper=age)
 
     def _request(self, request: Request, place: str) -> None:
-        if self.runs:
-            self.runs[-1].requests.append(request)
-        else:
+        """It is for the last `divtime`, and for those just before it that dated other trees, one each."""
+        if not self.runs:
             self._skip(place, f"{request.what} before divtime")
+        seen: set[int] = set()
+        for run in reversed(self.runs[-1:] if request.what == "profile" else self.runs):
+            if not seen.isdisjoint(run.trees):
+                break
+            run.requests.append(request)
+            seen.update(run.trees)
 
     def _showage(self, options: Control, place: str) -> None:
-        self._request(Request("showage", only_named=switch(options, "shownamed")), place)
+        only_named = switch(options, "shownamed")
+        options.findings.raise_problems()
+        self._request(Request("showage", only_named=only_named), place)
 
     def _describe(self, options: Control, place: str) -> None:
         plot = options.text("plot", "cladogram").lower()
@@ -338,6 +275,6 @@ class Script:
             raise InputError(f"{place}: describe has no plot {excerpt(plot)}. {cure}")
 
     def _profile(self, options: Control, place: str) -> None:
-        word_of(options, "parameter", {"age": 0, "rate": 0, "length": 0}, 0)
-        clade = self._clades[self._taxon(options, place)]
-        self._request(Request("profile", clade, options.text("parameter", "age").lower()), place)
+        if (parameter := options.text("parameter", "age").lower()) not in ("age", "rate", "length"):
+            raise InputError(f"{place}: profile has no parameter {excerpt(parameter)}; write age, rate or length")
+        self._request(Request("profile", self._clades[self._taxon(options, place)], parameter), place)

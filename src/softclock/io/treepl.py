@@ -2,13 +2,23 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from softclock.io.control import Control, Setting
-from softclock.io.findings import Species, listing, nearest
+from softclock.io.findings import Species, listing
 from softclock.io.newick import format_newick
-from softclock.io.pl_keys import ALIASES, METHOD_KEYS, TREE_KEYS, canonical, suggestion, switch
+from softclock.io.pl_keys import (
+    ALIASES,
+    METHOD_KEYS,
+    TREE_KEYS,
+    canonical,
+    mistaken_for,
+    pass_over,
+    suggestion,
+    switch,
+    warn,
+)
 from softclock.io.pl_trees import Clade
 from softclock.io.text import NUMBER, QUOTES, excerpt, unquote
 from softclock.penalized.cross_validation import CrossValidation
@@ -27,11 +37,20 @@ IGNORED = (
     "inr8s", "randomcviter", "randomcvsamp",
 )  # fmt: skip
 AGE_KEYS = ("min", "max", "fixage")
-PRIME_HEADING = "PLACE THE LINES BELOW IN THE CONFIG FILE"
+PRIME_HEADING = "PLACE THE LINES BELOW IN THE CONFIGURATION FILE"
 PRIME_LINES = f"{PRIME_HEADING}\nopt = 1\noptad = 1\noptcvad = 1"
 MAX_AGE = 1e15
 
 _KNOWN = (*KEYS, *FLAGS, *IGNORED, *AGE_KEYS, "mrca", *ALIASES)
+_NOT_DATING = (
+    *IGNORED, "outfile", "cvoutfile", "nthreads", "seed", "starts", "prime", "checkconstraints", "resample",
+    "bootstraps",
+)  # fmt: skip
+_OTHER_NAMES = {"lambda": "smooth", "crossv": "cv"}  # as chronos and r8s have them
+_DATING = (*(key for key in _KNOWN if key not in _NOT_DATING), *_OTHER_NAMES)
+_DATING_FLAGS = (*(flag for flag in FLAGS if flag in _DATING), "crossv")
+_NAME_AND_AGE = re.compile(rf"(?!{NUMBER}\s)\S+\s+{NUMBER}")
+_MRCA_FORM = "mrca needs a name and its tips; write mrca = NAME tip tip"
 _COMMENT_LINE = re.compile(r"[\W_]*?(?:[#*\[;%]|//|\Z)")
 _COMMENT = re.compile(
     r"""(?<!\S)(?:"[^"]*+"|'[^']*+'|(?P<mark>[#\[]|//(?!\w+/)|\*(?!\S)))|(?<=\d)(?P<glued>#)(?!\w*\.)"""
@@ -83,7 +102,9 @@ class Configuration:
         if key in IGNORED:
             return
         if key not in _KNOWN or not (equals or key in FLAGS):
-            self._unknown(line, word, place, has_value=bool(equals))
+            self._unknown(line, place)
+        elif equals and not value and key in _NOT_DATING:
+            pass_over(self.findings, place, f"{word}, which has no value")
         elif equals and not value:
             self.findings.refuse(place, f"{word} has no value; give one, or remove the line")
         elif key == "mrca":
@@ -93,32 +114,39 @@ class Configuration:
         else:
             if key in settings and settings[key].value != (value or "yes"):
                 lines = f"{settings[key].order} and {number}"
-                self.findings.note(f"{self.control.path}: {word} is set on lines {lines}; the last one counts.")
+                tell = self.findings.note if key in _NOT_DATING else self.findings.warn
+                tell(f"{self.control.path}: {word} is set on lines {lines}; the last one counts.")
             settings[key] = Setting(value or "yes", place, number)
 
-    def _unknown(self, line: str, word: str, place: str, *, has_value: bool) -> None:
-        """treePL passes over any line that it does not know. We do so only for prose."""
-        first, *rest = re.split(r"[\s:,]+", word)
-        close = nearest(first, _KNOWN) if len(self.findings.problems) < 100 else None
-        names_tips = first.lower() in ("mrca", "outgroup", "prune")
-        if canonical(first) in IGNORED:
-            return
-        if not has_value and len(rest) > 1 and not names_tips and not re.search(r"\d", word):
-            self.findings.note(f"{place}: took `{excerpt(line)}` for a comment.")
-        elif canonical(first) in _KNOWN and canonical(first) not in FLAGS:
-            form = {"mrca": "NAME tip tip"}.get(first.lower(), "NAME age" if first.lower() in AGE_KEYS else "value")
-            self.findings.refuse(place, f"cannot read `{excerpt(line)}`; write {first} = {form}, or start it with #")
-        elif has_value or canonical(first) in FLAGS or (close and (not rest or re.fullmatch(NUMBER, rest[-1]))):
-            cure = f"Did you mean {close}?" if close else "Remove the line, or start it with # to make it a comment."
+    def _unknown(self, line: str, place: str) -> None:
+        """treePL passes over any line that it does not know. We refuse those that were meant to change the dates."""
+        word, equals, value = (part.strip() for part in line.partition("="))
+        first, *rest = re.split(r"[\s:,]+", word.rstrip(":,"))
+        if equals:
+            meant = next(
+                filter(None, (mistaken_for(name, _DATING, _NOT_DATING) for name in (word, first, *rest[-1:]))), ""
+            )
+        elif not ((meant := mistaken_for(first, _DATING, _NOT_DATING)) and _is_setting(meant, rest)):
+            meant = mistaken_for(word, _DATING_FLAGS, _NOT_DATING) if len(rest) == 1 else ""
+        if meant:
+            meant = _OTHER_NAMES.get(meant, meant)
+            if canonical(first) == canonical(meant) and meant not in FLAGS:
+                form = "NAME tip tip" if meant == "mrca" else "NAME age" if meant in AGE_KEYS else "value"
+                problem = f"cannot read `{excerpt(line)}`; write {first} = {form}, or start it with #"
+            else:
+                problem = f"unknown key {excerpt(word)}. Did you mean {meant}?"
+            self.findings.refuse(place, problem)
+        elif _NAME_AND_AGE.fullmatch(value):
+            cure = "For a calibration write min, max or fixage; otherwise start the line with #."
             self.findings.refuse(place, f"unknown key {excerpt(word)}. {cure}")
-        else:
-            self.findings.note(f"{place}: took `{excerpt(line)}` for a comment.")
+        elif canonical(first) not in IGNORED:
+            pass_over(self.findings, place, f"`{excerpt(line)}`", word, _NOT_DATING if equals or not rest else ())
 
     def _read_mrca(self, given: list[str], place: str) -> None:
         name, *tips = given or [""]
         known = self._clades.setdefault(name, Clade(name, tuple(tips), place))
-        if len(set(tips)) < 2:
-            self.findings.refuse(place, "mrca needs a name and two or more different tips; write mrca = NAME tip tip")
+        if not tips:
+            self.findings.refuse(place, _MRCA_FORM)
         elif set(known.tips) != set(tips):
             self.findings.refuse(
                 place, f"{excerpt(name)} names other tips at {known.place}; give each clade its own name"
@@ -147,7 +175,7 @@ class Configuration:
             "checkconstraints": "calibrations are always checked; if they pass, the tree is dated.",
         }.items():
             if switch(control, flag):
-                control.note(flag, notice)
+                (Control.note if flag in _NOT_DATING else warn)(control, flag, notice)
 
     def clades(self, species: Species | None) -> list[Clade]:
         """With their ages. A name that no mrca line has may be in another case, or a tip's, or `root`."""
@@ -171,7 +199,39 @@ class Configuration:
                     values = listing([f"{earlier.value:g} ({earlier.place})", f"{age.value:g}"])
                     self.findings.refuse(age.place, f"{excerpt(name)} has two values for {age.key}, {values}; keep one")
                 clades[name] = replace(clades[name], **{side: age.value})  # type: ignore[arg-type]
-        return [clade for clade in clades.values() if len(set(clade.tips)) > 1 or clade.name not in self._clades]
+        named = [clade for clade in clades.values() if clade.tips or clade.name not in self._clades]
+        return list(self._without_living_tips(named, species)) if species else named
+
+    def _without_living_tips(self, clades: Sequence[Clade], species: Species) -> Iterator[Clade]:
+        """An mrca of one tip is that tip. It stays at the present, as in treePL, unless a minimum moves it."""
+        tips = [{species.find(name) for name in clade.tips} for clade in clades]
+        dated = {tip for clade, own in zip(clades, tips, strict=True) if len(own) == 1 and clade.lower for tip in own}
+        for clade, own in zip(clades, tips, strict=True):
+            if clade.name not in self._clades or len(own) > 1 or None in own:
+                yield clade
+                continue
+            meaning = f"{clade.place}: {excerpt(clade.name)} has one tip, so it is {excerpt(clade.tips[0])} itself"
+            cure = "To calibrate a clade, name two of its tips."
+            if species.find(clade.name) not in (None, *own):
+                self.findings.refuse(clade.place, _MRCA_FORM)
+            elif clade.calibrated and own <= dated:
+                self.findings.warn(f"{meaning}, which is dated as a fossil; treePL has no dated tips. {cure}")
+                yield clade
+            elif clade.calibrated:
+                self.findings.warn(f"{meaning}, which stays at age 0. {cure}")
+
+
+def _is_setting(key: str, rest: Sequence[str]) -> bool:
+    """Whether a line without `=`, which starts like `key`, is more than a heading or prose."""
+    if key in _DATING_FLAGS:
+        return not rest or bool(re.fullmatch(r"(?i)yes|true|on|1", " ".join(rest)))
+    if key in ("mrca", "outgroup", "prune"):
+        return len(rest) >= (3 if key == "mrca" else 1)
+    if key in ("treefile", "calibrations"):
+        return len(rest) == 1 and "." in rest[0][:-1]
+    if key in ("method", "penalty", "neighborpenalty"):
+        return len(rest) == 1
+    return any(re.match(NUMBER, word) for word in rest[:2])
 
 
 def format_dated_trees(fits: Sequence[Fit], unit: float = 1.0) -> str:

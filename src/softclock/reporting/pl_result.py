@@ -223,8 +223,8 @@ class PenalizedResult:
         """The lines that r8s or treePL would print for scripts to read."""
         if self.input.requests is None:
             return PRIME_LINES if self.input.prime else ""
-        runs = zip(self.datings, self.input.requests, strict=True)
-        return "\n\n".join(filter(None, (format_transcript(*run, self.input.tree_names) for run in runs)))
+        runs = zip(self.datings, self.input.requests, self.input.tree_names, strict=True)
+        return "\n\n".join(filter(None, (format_transcript(*run) for run in runs)))
 
     def record(self) -> str:
         """fit.json."""
@@ -235,6 +235,7 @@ class PenalizedResult:
             "program_version": __version__,
             "method": fit.estimator.method.name.lower(),
             "penalty": None if fit.estimator.method == Method.LF else fit.estimator.penalty,
+            "neighbour_penalty": fit.estimator.neighbours,
             "smoothing": self.smoothing,
             "objective": fit.objective,
             "converged": True,  # anything else is an error, and no result
