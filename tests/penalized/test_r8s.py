@@ -164,6 +164,12 @@ def test_divtime_can_choose_a_tree():
     assert re.findall(r"(?m)^tree (\w+)", in_turn.transcript) == ["plants", "second"]
 
 
+def test_a_label_names_the_clade_of_the_chosen_tree():
+    other = TREE.replace(")98", ")").replace("0.052)", "0.052)98")
+    text = NEXUS.replace(TREE, f"{TREE}tree second = {other}").replace("divtime", "divtime tree=2")
+    assert date_text(text.replace("set ", "fixage taxon=98 age=111; set ")).age("Pinus", "Taxus") == 111
+
+
 def test_the_neighbour_penalty_reaches_the_fit_and_the_cross_validation():
     text = NEXUS.replace("set ", "set neighborpenalty=yes ")
     best = date_text(text).fit

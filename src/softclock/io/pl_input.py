@@ -185,7 +185,7 @@ class _Reader:
         if any("\ufffd" in name for name in trees[0].tree.names):
             read_text(self.path)  # says where
         names = [newick.name or f"tree{number}" for number, newick in enumerate(trees, 1)]
-        script = r8s.Script(self.control, text, trees[0], names)
+        script = r8s.Script(self.control, text, trees, names)
         self.input.requests = [run.requests for run in script.runs]
         self.input.tree_names = [[names[index] for index in run.trees] for run in script.runs]
         sound = not self.findings.problems

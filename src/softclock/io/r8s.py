@@ -38,19 +38,24 @@ class Divtime:
     requests: list[Request] = field(default_factory=list)
 
 
+def _labelled_nodes(newick: Newick) -> dict[str, int]:
+    return {newick.labels[node].casefold(): node for node in newick.tree.internal if newick.labels[node]}
+
+
 class Script:
     """Reads the commands in order. `runs` then has an entry for each `divtime`."""
 
-    def __init__(self, control: Control, text: str, newick: Newick, tree_names: Sequence[str]) -> None:
-        """`newick` is the first of the trees."""
+    def __init__(self, control: Control, text: str, trees: Sequence[Newick], tree_names: Sequence[str]) -> None:
+        newick = trees[0]
         self.runs: list[Divtime] = []
         self._control, self._findings = control, control.findings
         self._species = Species(newick.tree.names)
         self._clades: dict[str, Clade] = {}
         self._fixed: dict[str, float] = {}
         self._pruned: list[tuple[str, str]] = []
-        self._newick, self._tree_names = newick, tree_names
-        self._labels = {newick.labels[node].casefold(): node for node in newick.tree.internal if newick.labels[node]}
+        self._newick, self._all_trees, self._tree_names = newick, trees, tree_names
+        self._labels = _labelled_nodes(newick)
+        self._from_labels: set[str] = set()  # the clades that no mrca names
         control.assume("method", "lf")
         for command in read_commands(text, control.path, self._findings):
             with self._findings.gathering():
@@ -107,6 +112,7 @@ class Script:
             if key not in self._clades:
                 self._clades[key], self._fixed[key] = Clade(tree.names[tip], (tree.names[tip],), place), math.nan
         elif key in self._labels:
+            self._from_labels.add(key)
             self._clades[key] = Clade(self._newick.labels[self._labels[key]], tree.tips_of(self._labels[key]), place)
         elif key == "root":
             self._clades[key] = Clade(name, (), place)
@@ -219,7 +225,9 @@ class Script:
             self._findings.refuse(
                 place, "say first what the lengths are, as in `blformat lengths=persite nsites=1000;`"
             )
-        self.runs.append(Divtime(state, tuple(self._with_fixed_ages()), tuple(self._pruned), self._trees(options)))
+        trees = self._trees(options)
+        clades = tuple(self._clades_of(self._all_trees[trees[0]]))
+        self.runs.append(Divtime(state, clades, tuple(self._pruned), trees))
 
     def _trees(self, options: Control) -> range:
         """By number or by name."""
@@ -234,8 +242,12 @@ class Script:
             options.refuse("tree", f"there is no tree {excerpt(word)}; the file has {counted(count, 'tree')}. {cure}")
         return range(count)
 
-    def _with_fixed_ages(self) -> Iterator[Clade]:
+    def _clades_of(self, newick: Newick) -> Iterator[Clade]:
+        """With their fixed ages. A label names the clade that has it in this tree."""
+        labels = _labelled_nodes(newick) if self._from_labels else {}
         for key, clade in self._clades.items():
+            if key in self._from_labels and key in labels:
+                clade = replace(clade, tips=newick.tree.tips_of(labels[key]))
             age = self._fixed.get(key)
             if age is None:
                 yield clade

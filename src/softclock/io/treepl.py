@@ -88,7 +88,7 @@ class Configuration:
         self.control, self.findings = control, control.findings
         self._clades: dict[str, Clade] = {}
         self._ages: list[_Age] = []
-        for number, line in enumerate(text.replace("\u2212", "-").split("\n"), 1):
+        for number, line in enumerate(text.replace("\u2212", "-").replace("\uff1d", "=").split("\n"), 1):
             if not _COMMENT_LINE.match(line) and line.strip() != PRIME_HEADING:
                 marks = (found.start() for found in _COMMENT.finditer(line) if found.lastgroup)
                 self._read_line(line[: next(marks, None)].strip().rstrip(";"), f"{control.path}:{number}", number)
@@ -231,7 +231,7 @@ def _is_setting(key: str, rest: Sequence[str]) -> bool:
         return len(rest) == 1 and "." in rest[0][:-1]
     if key in ("method", "penalty", "neighborpenalty"):
         return len(rest) == 1
-    return any(re.match(NUMBER, word) for word in rest[:2])
+    return any(re.match(NUMBER, word) for word in rest[: 3 if key in AGE_KEYS else 2])
 
 
 def format_dated_trees(fits: Sequence[Fit], unit: float = 1.0) -> str:
