@@ -132,7 +132,7 @@ def _best_parameters(substitution: Substitution, site: tuple[Locus, Floats]) -> 
 
     def misfit(logs: Floats) -> float:
         prior = sum(each.log_density_of_log(log) for each, log in zip(priors, logs, strict=True))
-        return -prior - propose(data, work, 0, typical, np.exp(logs))
+        return float(-prior - propose(data, work, 0, typical, np.exp(logs)))
 
     logs = np.log([prior.mean for prior in priors])
     if priors:

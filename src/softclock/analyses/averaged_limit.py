@@ -54,7 +54,7 @@ def averaged_limit(
         raise KeyboardInterrupt
     tuned.finish()
     starts = np.delete(positions, chains.target.fields.log_parameters, axis=1)
-    saved = destination and SavedReplicates(destination.folder, fixed.model, fixed.chain, starts.tobytes())
+    saved = SavedReplicates(destination.folder, fixed.model, fixed.chain, starts.tobytes()) if destination else None
     assert tuned.chains
     return AveragedLimit(RelaxedLimit.of(tuned.result), _widths(tuned.result, tuned.chains, starts, saved, observe))
 
