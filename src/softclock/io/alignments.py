@@ -68,7 +68,7 @@ def _nexus(text: str, path: Path, species: Species, findings: Findings) -> Block
     """Biopython reads the commands. The rows go to the PHYLIP reader, as Biopython takes quadratic time over them."""
     from Bio.Nexus.Nexus import Nexus
 
-    text = without_comments(text)
+    text = without_comments(text, path)
     if not (matrix := _NEXUS_MATRIX.search(text)):
         raise InputError(f"{path}: this NEXUS file has no matrix; give one with a data block")
     commands = "\n".join(_NEXUS_COMMAND.findall(text, 0, matrix.end())[:10])

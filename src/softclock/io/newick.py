@@ -14,7 +14,7 @@ import numpy as np
 from softclock.arrays import Floats, Ints
 from softclock.errors import InputError
 from softclock.io.limits import MAX_NAME, MAX_TREE_TIPS
-from softclock.io.text import NUMBER, QUOTES, excerpt, line_at, unquote
+from softclock.io.text import NUMBER, QUOTES, excerpt, line_at, unclosed_comment, unquote, without_inner_comments
 from softclock.model.tree import Tree
 
 _COMMENT = r"\[[^\]]*+\]"
@@ -32,7 +32,7 @@ _PIECE = re.compile(
     r"|(?P<end>[,);]|\Z))"
 )
 _NEXUS = re.compile(r"\s*+#nexus\b", re.IGNORECASE)
-_TREE_LINE = re.compile(rf"{_COMMENT}|(?P<start>(?:^|(?<=[;=\]]))[ \t\d]*+(?=\())", re.MULTILINE)
+_TREE_LINE = re.compile(rf"{_COMMENT}|(?P<unclosed>\[)|(?P<start>(?:^|(?<=[;=\]]))[ \t\d]*+(?=\())", re.MULTILINE)
 _COMMAND = re.compile(rf"(?:\s++|{_COMMENT})*+(\w*+)")
 _TREE_NAME = re.compile(rf"((?:{_COMMENT}|'[^']*+'|[^=;\['])*+)=")
 _REST_OF_COMMAND = re.compile(rf"(?:{_COMMENT}|(?<!\w)'[^']*+'|[^;\[])*+;")
@@ -59,6 +59,7 @@ def parse_newick(text: str, source: object = "tree") -> Newick:
 
 def iterate_trees(text: str, source: object = "tree") -> Iterator[Newick]:
     """Every tree of a Newick or NEXUS text, of which there must be at least one."""
+    text = without_inner_comments(text)
     nexus = _NEXUS.match(text)
     trees = _nexus_trees(text, nexus.end(), source) if nexus else _plain_trees(text, source)
     first = next(trees, None)
@@ -73,6 +74,8 @@ def _plain_trees(text: str, source: object) -> Iterator[Newick]:
     position, line = 0, 1
     while found := _TREE_LINE.search(text, position):
         end = found.end()
+        if found["unclosed"]:
+            raise unclosed_comment(source, text, found.start())
         if found["start"] is not None:
             newick, end = parse_at(text, end, source, line + text.count("\n", position, end))
             yield newick
@@ -97,6 +100,8 @@ def _nexus_trees(text: str, position: int, source: object) -> Iterator[Newick]:
                 if len(words) % 2 or not all(0 < len(word) <= MAX_NAME for word in words):
                     raise InputError(f"{source}:{line}: translate needs pairs, as in `1 Homo, 2 'Pan paniscus';`")
                 translation = dict(zip(words[::2], words[1::2], strict=True))
+        elif (unclosed := text.find("[", max(position, text.rfind("]")))) >= 0:
+            raise unclosed_comment(source, text, unclosed)
         else:
             return
         position, line = end, line + text.count("\n", position, end)

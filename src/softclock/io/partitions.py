@@ -48,7 +48,7 @@ def read_partitions(path: Path, n_sites: int, findings: Findings) -> list[Partit
 
 def _definitions(text: str, path: Path, findings: Findings) -> Iterator[tuple[str, str, int]]:
     """Each partition's name, ranges and line."""
-    text = without_comments(text)
+    text = without_comments(text, path)
     position, line = 0, 1
     for found in _CHARSET.finditer(text):
         position, line = found.start(), line + text.count("\n", position, found.start())

@@ -10,6 +10,10 @@ QUOTES = "'\"\u2018\u2019\u201c\u201d"
 NUMBER = r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
 UNREADABLE = "\ufffd"
 NOT_UTF8 = "this is not UTF-8 text; save the file as plain text in UTF-8"
+_QUOTED_NAME = r"'(?<!\w')[^'\n]*+'"
+_NESTING = re.compile(r"\[[^\[\]]*+\[")
+_OUTSIDE_COMMENT = re.compile(rf"{_QUOTED_NAME}|\[[^\[\]]*+\]|(?P<nesting>\[)")
+_BRACKET = re.compile(r"[\[\]]")
 _SIGNS = str.maketrans({"\u2212": "-", "\u2264": "<", "\u2265": ">"})
 
 
@@ -34,9 +38,40 @@ def line_at(text: str, position: int) -> int:
     return text.count("\n", 0, position) + 1
 
 
-def without_comments(nexus: str) -> str:
+def without_inner_comments(text: str) -> str:
+    """Comments in square brackets nest. With the inner ones made blank, each ends at the next `]`, if at all."""
+    if not _NESTING.search(text):
+        return text
+    pieces, kept, position = [], 0, 0
+    while found := _OUTSIDE_COMMENT.search(text, position):
+        position, depth = found.end(), int(bool(found["nesting"]))
+        while depth and (bracket := _BRACKET.search(text, position)):
+            position = bracket.end()
+            depth += 1 if bracket[0] == "[" else -1
+            if (bracket[0], depth) == ("[", 2):
+                pieces.append(text[kept : bracket.start()])
+                kept = bracket.start()
+            elif (bracket[0], depth) == ("]", 1):
+                pieces.append(re.sub(r".", " ", text[kept:position]))
+                kept = position
+        if depth:
+            return "".join([*pieces, _BRACKET.sub(" ", text[kept:]) if depth > 1 else text[kept:]])
+    return "".join([*pieces, text[kept:]])
+
+
+def unclosed_comment(source: object, text: str, position: int) -> InputError:
+    return InputError(f"{source}:{line_at(text, position)}: the comment that starts here never ends; add its `]`")
+
+
+def without_comments(nexus: str, source: object) -> str:
     """Every line keeps its number."""
-    return re.sub(r"\[[^\[\]]*+\]", lambda comment: "\n" * comment[0].count("\n"), nexus)
+
+    def replacement(found: re.Match[str]) -> str:
+        if found["nesting"]:
+            raise unclosed_comment(source, found.string, found.start())
+        return found[0] if found[0][0] == "'" else "\n" * found[0].count("\n")
+
+    return _OUTSIDE_COMMENT.sub(replacement, without_inner_comments(nexus)) if "[" in nexus else nexus
 
 
 def plain(text: str) -> str:
