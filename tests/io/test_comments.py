@@ -49,5 +49,5 @@ def test_any_depth_and_quoted_brackets():
 @pytest.mark.parametrize("start", ["#NEXUS\nbegin trees;", "title\n"])
 @pytest.mark.parametrize("read", [parse_newick, without_comments])
 def test_comment_that_never_ends_is_refused(read, start):
-    with pytest.raises(InputError, match="f:3: the comment that starts here never ends"):
+    with pytest.raises(InputError, match="f:3: the comment that starts here never closes"):
         read(start + "\n[tree a = [&R] (a,b);\ntree b = [&R] (a,b);\nend;", "f")

@@ -11,28 +11,15 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 from softclock.errors import InputError
-from softclock.io.findings import Findings, Species, listing
+from softclock.io.findings import Findings, Species
 from softclock.io.limits import MAX_TABLE_BYTES, MAX_TIPS
-from softclock.io.notation import FORMS, UNIT, Annotation, bounded, parse_annotation, parse_unit
+from softclock.io.notation import FORMS, UNIT, Annotation, bounded, named_parameters, parse_annotation, parse_unit
 from softclock.io.species_tree import find_tips
+from softclock.io.table_columns import EMPTY, HEADINGS, PLACEMENT, UNITS, Columns, Rows, below_heading, without_heading
 from softclock.io.text import NOT_UTF8, NUMBER, UNREADABLE, excerpt, plain, read_text
 from softclock.model.tree import Tree
 
-Rows = list[tuple[int, list[str]]]  # each with its line
-
-# A heading is matched without its case, spaces, punctuation and unit.
-_HEADINGS = {
-    "left tail": r"pl|(left|lower|min|minimum)tail|tail(left|lower|min)",
-    "right tail": r"p[ur]|(right|upper|max|maximum)tail|tail(right|upper|max)",
-    "minimum": r"(age|soft)?(min|minimum|lower|youngest)(age|bound|constraint)?",
-    "maximum": r"(age|soft)?(max|maximum|upper|oldest)(age|bound|constraint)?",
-    "density": r"density|distribution|prior|mcmctree",
-    "tips": r"(tips?|taxa|taxon|species|sp|leaf|leaves|descendants?|mrca)(names?)?(\d+|[a-d])?|left|right",
-    "name": r"(clade|node|group|calibration)?(name|label)|clade|node|group",
-}
-_EMPTY = {"", "-", "\u2013", "\u2014", "na", "n/a", "nan", "none", "null"}
-_HEADING_UNIT = re.compile(rf"(?<![a-z])((?:{NUMBER}\s*)?(?:{UNIT}))(?![a-z])", re.IGNORECASE)
-_DENSITY_CELL = re.compile(r"[<>]|\w\s*[({]\s*[-.\d]")
+_RAISED = re.compile("(?<=[0-9])(?=[\u2070\u00b9\u00b2\u00b3\u2074-\u2079])")  # an exponent, or a footnote's mark
 _MOST_COLUMNS = 1000
 _ADVICE = "start it with a heading row such as: name, tip1, tip2, min, max"
 
@@ -42,30 +29,26 @@ class TableRow:
     node: int
     annotation: Annotation
     place: str
-
-
-@dataclass(frozen=True)
-class _Columns:
-    roles: list[str]  # "" for a column that is not read
-    ma_per_unit: float | None = None
+    stem: bool = False  # of a child of this node
 
 
 def read_calibration_table(path: Path, tree: Tree, findings: Findings) -> list[TableRow]:
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(f"{path}: a calibration table may have {MAX_TABLE_BYTES:,} bytes; remove what else it holds")
     readings = list(_sheets(path) if zipfile.is_zipfile(path) else _delimited(path))
-    headed = (found for rows in readings if (found := _below_heading(rows, path, findings)))
-    bare = (found for rows in readings if (found := _without_heading(rows)))
-    columns, rows = next(headed, None) or next(bare, None) or (_Columns([]), [])
+    headed = (found for rows in readings if (found := below_heading(rows, path, findings)))
+    bare = (found for rows in readings if (found := without_heading(rows, path)))
+    columns, rows = next(headed, None) or next(bare, None) or (Columns([]), [])
     if not rows:
         raise InputError(f"{path}: no calibrations found; {_ADVICE}")
     _refuse_unclear_points(columns, rows, path, findings)
     species, table = Species(tree.names), []
     for line, cells in rows:
         with findings.gathering():
-            if row := _read_row(cells, columns, tree, species, f"{path}:{line}", findings):
-                table.append(row)
-    return table
+            table += _read_row(cells, columns, tree, species, f"{path}:{line}", findings)
+    # A clade takes its name from a crown fossil's row first.
+    stem_places = {row.place for row in table if row.stem}
+    return sorted(table, key=lambda row: row.place in stem_places)
 
 
 def _delimited(path: Path) -> Iterator[Rows]:
@@ -117,62 +100,16 @@ def _sheets(path: Path) -> Iterator[Rows]:
 
 def _tidy(rows: Rows) -> Rows:
     stripped = (
-        (line, [re.sub(r"[\0-\t\v-\x1f]", " ", plain(cell)).strip("\ufeff\u200b \n") for cell in cells])
+        (
+            line,
+            [re.sub(r"[\0-\t\v-\x1f]", " ", plain(_RAISED.sub("^", cell))).strip("\ufeff\u200b \n") for cell in cells],
+        )
         for line, cells in rows
     )
     return [(line, cells) for line, cells in stripped if any(cells)]
 
 
-def _role(heading: str) -> str:
-    letters = re.sub(
-        r"[\W_]", "", re.sub(r"\([^()]*+\)|\[[^\[\]]*+\]|\bin\b", "", _HEADING_UNIT.sub("", heading[:200]))
-    ).lower()
-    roles = (role for role, pattern in _HEADINGS.items() if re.fullmatch(pattern, letters))
-    return next(roles, "either" if letters in ("calibration", "constraint") else "")
-
-
-def _below_heading(rows: Rows, path: Path, findings: Findings) -> tuple[_Columns, Rows] | None:
-    for index, (line, cells) in enumerate(rows[:50]):
-        roles = [_role(cell.lstrip("#")) for cell in cells]
-        if "tips" not in roles or not {"minimum", "maximum", "density", "either"} & set(roles):
-            continue
-        body = [row for row in rows[index + 1 :] if row[1] != cells]
-        for column in (column for column, role in enumerate(roles) if role == "either"):
-            has_density = any(_DENSITY_CELL.search("".join(row[column : column + 1])) for _, row in body)
-            roles[column] = "density" if has_density else "" if "name" in roles else "name"
-        if twice := [role for role in _HEADINGS if roles.count(role) > 1 and role not in ("tips", "name")]:
-            raise InputError(f"{path}:{line}: two columns give the {twice[0]}; rename or remove one")
-        ages = [cell for cell, role in zip(cells, roles, strict=True) if role in ("minimum", "maximum", "density")]
-        units = {parse_unit(unit) for cell in ages for unit in _HEADING_UNIT.findall(cell)}
-        if len(units) > 1 or not all(units):
-            raise InputError(f"{path}:{line}: the columns of ages have different units; give them all in Ma")
-        unread = [cell for cell, role in zip(cells, roles, strict=True) if cell and not role]
-        if unclear := [cell for cell in unread if re.match(r"(hard\W*)?(m[ia][nx]|lower|upper)", cell.lower())]:
-            raise InputError(f"{path}:{line}: is `{excerpt(unclear[0])}` a bound? Call it min or max, or else notes")
-        if unread:
-            findings.note(f"{path}: these columns are not read: {listing(unread)}.")
-        return _Columns(
-            [role or "unread" * bool(cell) for role, cell in zip(roles, cells, strict=True)], next(iter(units), None)
-        ), body
-    return None
-
-
-def _without_heading(rows: Rows) -> tuple[_Columns, Rows] | None:
-    """A name, tips, and then either a minimum and a maximum or a density."""
-    rows = [(line, cells) for line, cells in rows if len(cells) > 2 and not cells[0].startswith("#")]
-    columns = [set(column) for column in zip_longest(*(cells for _, cells in rows), fillvalue="")]
-    columns = [{cell for cell in column if cell.lower() not in _EMPTY} for column in columns]
-    ages = [all(re.fullmatch(r"[\d.,]+", cell) for cell in column) for column in columns]
-    if len(columns) > 3 and ages[-2:] == [True, True] and not ages[-3]:
-        last = ["minimum", "maximum"]
-    elif len(columns) > 2 and columns[-1] and all(map(_DENSITY_CELL.search, columns[-1])):
-        last = ["density"]
-    else:
-        return None
-    return _Columns(["name", *["tips"] * (len(columns) - len(last) - 1), *last]), rows
-
-
-def _refuse_unclear_points(columns: _Columns, rows: Rows, path: Path, findings: Findings) -> None:
+def _refuse_unclear_points(columns: Columns, rows: Rows, path: Path, findings: Findings) -> None:
     """A point may group thousands where other ages have a decimal comma, or drop their trailing zeros."""
     pairs = ((line, pair) for line, cells in rows for pair in zip(columns.roles, cells, strict=False))
     ages = [(line, cell) for line, (role, cell) in pairs if role in ("minimum", "maximum")]
@@ -186,26 +123,27 @@ def _refuse_unclear_points(columns: _Columns, rows: Rows, path: Path, findings: 
 
 
 def _read_row(
-    cells: list[str], columns: _Columns, tree: Tree, species: Species, place: str, findings: Findings
-) -> TableRow | None:
+    cells: list[str], columns: Columns, tree: Tree, species: Species, place: str, findings: Findings
+) -> list[TableRow]:
     given: dict[str, list[str]] = {}
     for role, cell in zip_longest(columns.roles, cells, fillvalue=""):
         if role == "maximum" and cell.lower() in ("inf", "infinity", "\u221e"):
             continue
-        if cell.lower() not in _EMPTY or (role == "tips" and species.find(cell) is not None):
+        if cell.lower() not in EMPTY or (role == "tips" and species.find(cell) is not None):
             given.setdefault(role, []).append(cell)
     if cells[0].startswith("#"):
-        findings.note(f"{place}: skipped this row, which starts with #.")
-        return None
+        say = findings.warn if "tips" in given else findings.note
+        say(f"{place}: skipped this row, which starts with #.")
+        return []
     if set(given) <= {"name", "unread", ""} and "root" not in map(str.lower, given.get("name", ())):
         findings.note(f"{place}: skipped this row, which has no tips and no ages.")
-        return None
+        return []
     if any(cells[len(columns.roles) :]) or any(
         re.fullmatch(r"\d+", cell) for cell in given.get("", ()) if cell != cells[0]
     ):
         raise InputError(f"{place}: this row has more cells than the heading; put quotes around a cell with commas")
 
-    if any(UNREADABLE in cell for role in _HEADINGS for cell in given.get(role, ())):
+    if any(UNREADABLE in cell for role in HEADINGS for cell in given.get(role, ())):
         raise InputError(f"{place}: {NOT_UTF8}")
 
     name = " ".join(given.get("name", [""])[0].split())
@@ -216,24 +154,63 @@ def _read_row(
             continue
         tips.add(-1)
     if -1 in tips:
-        return None
-    if len(tips) < 2 and (tips or name.lower() != "root"):
-        raise InputError(f"{place}: list two or more tips whose common ancestor is {excerpt(name) or 'the clade'}")
+        return []
+    stem = _is_stem(given, columns, place)
+    if len(tips) < 2 - stem and (tips or name.lower() != "root"):
+        clade = excerpt(name) or "the clade"
+        raise InputError(
+            f"{place}: list two or more tips whose common ancestor is {clade}, or one with the placement stem"
+        )
     node = tree.mrca(tips) if tips else tree.root
     try:
-        return TableRow(node, replace(_ages(given, columns.ma_per_unit), name=name), place)
+        annotation = _ages(given, columns, name)
     except ValueError as error:
         raise InputError(f"{place}: on {excerpt(name) or tree.describe(node)}, {error}") from None
+    if not stem:
+        return [TableRow(node, replace(annotation, name=name), place)]
+    parent = _stem_node(tree, node, place)
+    if re.search(r"(?<![a-z])stem(?![a-z])", name, re.IGNORECASE):
+        return [TableRow(parent, replace(annotation, name=name), place, stem=True)]
+    crown = [TableRow(node, Annotation(name=name), place)] * (node >= tree.n_tips)
+    return [TableRow(parent, annotation, place, stem=True), *crown]
 
 
-def _ages(given: dict[str, list[str]], ma_per_unit: float | None) -> Annotation:
+def _is_stem(given: dict[str, list[str]], columns: Columns, place: str) -> bool:
+    cell = given.get("placement", [""])[0]
+    if not (found := PLACEMENT.fullmatch(columns.placements.get(cell.lower(), cell or "crown"))):
+        raise InputError(f"{place}: the placement `{excerpt(cell)}` is not known; write crown or stem")
+    return found[1].lower() == "stem"
+
+
+def _stem_node(tree: Tree, node: int, place: str) -> int:
+    """Where the clade parts from its sister group."""
+    while node != tree.root:
+        if len(tree.children[node := int(tree.parent[node])]) > 1:
+            return node
+    raise InputError(
+        f"{place}: these tips span the root, whose stem is not in the tree; add an outgroup, or remove the row"
+    )
+
+
+def _ages(given: dict[str, list[str]], columns: Columns, name: str) -> Annotation:
     roles = ("minimum", "maximum", "left tail", "right tail")
     numbers = {role: _number(given[role][0], role) for role in roles if role in given}
-    units = {unit for _, unit in numbers.values() if unit} | {ma_per_unit} - {None}
+    for bound, tail in zip(roles[:2], roles[2:], strict=True):
+        if bound in columns.hard and bound in numbers:
+            numbers.setdefault(tail, (0.0, None))
+    stated_units = {columns.ma_per_unit, *map(_unit, given.get("unit", ()))} - {None}
+    units = {unit for _, unit in numbers.values() if unit} | stated_units
+    if units - {1} and not stated_units and any(not numbers[role][1] for role in roles[:2] if role in numbers):
+        raise ValueError("only one bound has a unit; write it after both")
     if "density" in given:
         annotation = parse_annotation(given["density"][0])
         if not annotation.calibration:
             raise ValueError(f"{excerpt(given['density'][0])} is not a calibration; {FORMS}")
+        if annotation.name not in ("", name):
+            raise ValueError(f"`{excerpt(annotation.name)}` beside the density is no known unit of time; {UNITS}")
+        own = named_parameters(annotation.calibration)
+        if any(own[role] != numbers[role][0] for role in roles[2:] if role in numbers and role in own):
+            raise ValueError("the tails and the density disagree; give the tails within the density")
         written = dict(zip(roles, (value for value, _ in map(numbers.get, roles, [(None, None)] * 4)), strict=True))
         kind, stated = annotation.calibration.kind, (written["minimum"], written["maximum"])
         if (
@@ -245,11 +222,21 @@ def _ages(given: dict[str, list[str]], ma_per_unit: float | None) -> Annotation:
         units |= {annotation.ma_per_unit} - {None}
     elif "minimum" in numbers or "maximum" in numbers:
         annotation = Annotation(bounded(*(numbers[role][0] if role in numbers else None for role in roles)))
+    elif "lone age" in given:
+        raise ValueError("an age alone is no calibration; give it as min, as max, or as both")
     else:
         return Annotation()
+    if "unit" in columns.roles and not units:
+        raise ValueError(f"the unit is left out; {UNITS}")
     if len(units) > 1:
         raise ValueError("the ages have different units; give them all in Ma")
-    return replace(annotation, ma_per_unit=next(iter(units), None))
+    return replace(annotation, name="", ma_per_unit=next(iter(units), None))
+
+
+def _unit(cell: str) -> float:
+    if not (unit := parse_unit(cell)) or unit < 0:
+        raise ValueError(f"{excerpt(cell)} is no known unit of time; {UNITS}")
+    return unit
 
 
 def _number(cell: str, role: str) -> tuple[float, float | None]:
@@ -263,5 +250,6 @@ def _number(cell: str, role: str) -> tuple[float, float | None]:
     if grouped := re.fullmatch(r"(\d{1,3}([ ',.])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?", digits):
         digits = grouped[1].replace(grouped[2], "") + (grouped[3] or "") if grouped[3] or grouped[2] in " '" else digits
     if not re.fullmatch(NUMBER, digits := digits.replace(",", ".")) or (suffix == "%" and not role.endswith("tail")):
-        raise ValueError(f"the {role} `{excerpt(cell)}` is not a number; write one such as 66.5, or leave it empty")
+        cure = f"for its unit {UNITS}" if re.fullmatch(r"[\d.,]+ ?[^\W\d]+", cell) else "write one such as 66.5"
+        raise ValueError(f"the {role} `{excerpt(cell)}` is not a number; {cure}, or leave it empty")
     return (float(digits) / 100, None) if suffix == "%" else (float(digits), parse_unit(suffix))

@@ -8,13 +8,15 @@ from softclock.arrays import Floats
 from softclock.io.calibration_table import TableRow
 from softclock.io.control import Control
 from softclock.io.findings import listing
-from softclock.io.notation import Annotation, parse_annotation, rescaled
+from softclock.io.notation import Annotation, intersection, is_fixed, parse_annotation, rescaled
 from softclock.io.species_tree import SpeciesTree
 from softclock.io.text import excerpt
 from softclock.model.calibrations import Calibration
 from softclock.model.tree import Tree
 
 OLDEST_MA = 14_000  # the age of the universe
+EARTH_MA = 5_000  # its age, rounded up as a loose maximum would be
+DEEP_TIME_MA = 1_000
 _ROOT_FORMS = "write RootAge = <max, or B(min, max)"
 
 
@@ -29,46 +31,70 @@ class Fossils:
     braces: tuple[tuple[int, ...], ...] | None = None
     root_age: Calibration | None = None
     n_fossils: int = 0  # `RootAge` is not one
+    sampled: bool = True  # else ages are only summarised
+    fixed_ages: bool = False  # whether equal bounds are allowed
+    _stems: set[int] = field(default_factory=set)  # the nodes that a stem fossil dates
+    _unitless: list[tuple[float, str]] = field(default_factory=list)  # each label's greatest age, and its place
 
     def describe(self, node: int) -> str:
         if node == self.tree.root:
             return "RootAge" if self.root_age and self.calibrations.get(node) is self.root_age else "the root"
         return f"{excerpt(self.names.get(node, ''))} {self.tree.describe(node)}".strip()
 
+    def _warn(self, key: str, notice: str) -> None:
+        self.control.findings.warn(f"{self.control.place(key)}: {notice}")
+
     def gather(self, species: SpeciesTree, table: list[TableRow]) -> None:
+        self._stems = {row.node for row in table if row.stem and row.annotation.calibration}
         for row in table:
             self._add(row.node, row.annotation, row.place, 1.0 if self.ma_per_unit else None)
         oldest = max((span(calibration)[0] for calibration in self.calibrations.values()), default=0)
         for node, annotation in species.annotations.items():
             self._require_unit(annotation, species.places[node], oldest)
             self._add(node, annotation, species.places[node])
-        self._brace(species)
+        if self.sampled:
+            self._brace(species)
         self.n_fossils = len(self.calibrations)
         self._read_root_age(oldest)
+        self._query_deep_time()
 
     def _add(self, node: int, annotation: Annotation, place: str, usual_unit: float | None = None) -> None:
         if annotation.name:
             self.names.setdefault(node, annotation.name)
-        if calibration := self._in_time_units(annotation, place, usual_unit):
+        if not (calibration := self._in_time_units(annotation, place, usual_unit)):
+            return
+        if is_fixed(calibration) and not self.fixed_ages:
+            problem = "the minimum equals the maximum, but only `softclock pl` can fix an age; give a narrow range"
+            self.control.findings.refuse(place, f"on {self.describe(node)}, {problem}")
+        else:
             self._calibrate(node, calibration, place)
 
     def _calibrate(self, node: int, calibration: Calibration, place: str) -> None:
-        if self.calibrations.setdefault(node, calibration) != calibration:
-            here, there = (
-                f"{rescaled(given, self.ma_per_unit)} Ma" if self.ma_per_unit else given
-                for given in (calibration, self.calibrations[node])
-            )
-            cure = "keep one" + ", or check the outgroup" * ("outgroup" in self.control)
-            self.control.findings.refuse(
-                place, f"{self.describe(node)} is given {here} here and {there} at {self.places[node]}; {cure}"
-            )
+        earlier, findings = self.calibrations.setdefault(node, calibration), self.control.findings
         self.places.setdefault(node, place)
+        if earlier == calibration:
+            return
+        here, there = self._shown(calibration), self._shown(earlier)
+        twice = f"{self.describe(node)} is given {here} here and {there} at {self.places[node]}"
+        if node in self._stems:
+            twice += ", since a stem fossil dates the parent of its clade"
+        if node in self._stems and (both := intersection(earlier, calibration)):
+            self.calibrations[node] = both
+            findings.warn(f"{place}: {twice}; using {self._shown(both)}, which meets both.")
+        else:
+            findings.refuse(place, f"{twice}; keep one" + ", or check the outgroup" * ("outgroup" in self.control))
+
+    def _shown(self, calibration: Calibration) -> str:
+        return f"{rescaled(calibration, self.ma_per_unit)} Ma" if self.ma_per_unit else str(calibration)
 
     def _in_time_units(self, annotation: Annotation, place: str, usual_unit: float | None = None) -> Calibration | None:
         calibration, unit = annotation.calibration, annotation.ma_per_unit or usual_unit
-        if calibration and unit and not self.ma_per_unit:
+        if calibration and unit and self.control.text("TipDate")[:1] not in ("", "0"):
+            cure = "give it in TipDate's unit, and write no unit"
+            self.control.findings.refuse(place, f"with dated tips an age counts back from the latest tip; {cure}")
+        elif calibration and unit and not self.ma_per_unit:
             cure = "add `timeunit = 100` if the priors on rates are per 100 Myr, or `timeunit = 1` if per Myr"
-            self.control.refuse("timeunit", f"ages are given in Ma, but the model's unit of time is not; {cure}")
+            self.control.refuse("timeunit", f"the ages have a unit, but the model's is not given; {cure}")
         elif calibration and self.ma_per_unit:
             calibration = rescaled(calibration, unit / self.ma_per_unit) if unit else calibration
             if (age := max(filter(math.isfinite, span(calibration))) * self.ma_per_unit) > OLDEST_MA:
@@ -78,11 +104,24 @@ class Fossils:
 
     def _require_unit(self, annotation: Annotation, place: str, oldest_in_table: float) -> None:
         """Beside a table in Ma, a label that would make sense in Ma, and hardly does in the model's unit, must say."""
-        if annotation.calibration and not annotation.ma_per_unit and (self.ma_per_unit or 1) >= 10:
+        unit = self.ma_per_unit or 1
+        if annotation.calibration and not annotation.ma_per_unit and unit >= 10:
             age = max(filter(math.isfinite, span(annotation.calibration)))
-            if 0 < oldest_in_table * (self.ma_per_unit or 1) <= age:
-                meant = f"{age:g} Ma or {age * (self.ma_per_unit or 1):,g} Ma"
-                self.control.findings.refuse(place, f"is this age {meant}? Give it in Ma and write Ma after it")
+            if 0 < oldest_in_table * unit <= age or EARTH_MA < age * unit <= OLDEST_MA:
+                self.control.findings.refuse(place, self._query(age))
+            else:
+                self._unitless.append((age, place))
+
+    def _query(self, age: float) -> str:
+        return f"is this age {age:g} Ma or {age * (self.ma_per_unit or 1):,g} Ma? Give it in Ma and write Ma after it"
+
+    def _query_deep_time(self) -> None:
+        """Ages in Ma look like those of the oldest divergences in 100 Myr, so neither reading can be ruled out."""
+        age, place = max(self._unitless, default=(0, ""))
+        if age >= 10 and age * (self.ma_per_unit or 1) >= DEEP_TIME_MA:
+            self.control.findings.warn(
+                f"{place}: {self._query(age)}, and likewise the other ages. Until then timeunit makes it the older."
+            )
 
     def _brace(self, species: SpeciesTree) -> None:
         groups: dict[int, list[int]] = {}
@@ -92,14 +131,14 @@ class Fossils:
         control = self.control
         if not control.switch("duplication"):
             if groups and "duplication" in control:
-                control.note("duplication", "duplication = 0, so the tree's #n labels are ignored.")
+                self._warn("duplication", "duplication = 0, so the tree's #n labels are ignored.")
             elif groups:
                 label, (node, *_) = next(iter(groups.items()))
                 cure = "set duplication = 1 to give nodes with one label one age, or duplication = 0 to ignore labels"
                 control.findings.refuse(species.places[node], f"{self.describe(node)} has the label #{label}; {cure}")
             return
         if not groups:
-            control.note("duplication", "duplication = 1, but the tree has no #n labels, so no ages are shared.")
+            self._warn("duplication", "duplication = 1, but the tree has no #n labels, so no ages are shared.")
         for label, (first, *others) in groups.items():
             if not others:
                 problem = f"only {self.describe(first)} has the label #{label}; give it to the node of the same age too"
@@ -127,12 +166,12 @@ class Fossils:
             if needed or "fossilerror" in self.control:
                 self.root_age = self._in_time_units(annotation, place)
         if not needed and not self.root_age:
-            self.control.note("RootAge", "RootAge is not used, since the root has a calibration of its own.")
+            self._warn("RootAge", "RootAge is not used, since the root has a calibration of its own.")
         if self.root_age and self.root_age.kind == "B" and self.root_age.parameters[0] == 0:
             _, maximum, left, right = self.root_age.parameters
             self.root_age = Calibration.of("U", maximum, left)
             if left != right:
-                self.control.note("RootAge", f"read RootAge as {self.root_age}, with the first tail, as MCMCtree does.")
+                self._warn("RootAge", f"read RootAge as {self.root_age}, with the first tail, as MCMCtree does.")
 
     def resolve_root(self, *, required: bool) -> None:
         root, control, bound = self.tree.root, self.control, self.root_age
@@ -146,6 +185,8 @@ class Fossils:
                 control.refuse("RootAge", f"the root needs a maximum or a full density, but {found}; {_ROOT_FORMS}")
         elif not fossil:
             self.calibrations[root], self.places[root] = bound, control.place("RootAge")
+        elif root in self._stems:
+            self._calibrate(root, bound, control.place("RootAge"))
         else:
             minimum, maximum = fossil.parameters[0], bound.limits[1]
             try:
@@ -157,7 +198,7 @@ class Fossils:
                     "RootAge", f"the root's minimum {minimum:g} is not below RootAge's maximum {maximum:g}; raise it"
                 )
             else:
-                control.note("RootAge", f"the root's minimum and RootAge's maximum make {self.calibrations[root]}.")
+                self._warn("RootAge", f"the root's minimum and RootAge's maximum make {self.calibrations[root]}.")
 
     def check_order(self, tip_ages: Floats | None) -> None:
         """No minimum may exceed the maximum of a node that must be older. Braced nodes count as one."""

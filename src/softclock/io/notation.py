@@ -1,20 +1,28 @@
 """Calibrations as people write them: in node labels, after `RootAge`, and in tables."""
 
+import math
 import re
 from dataclasses import dataclass
 
 from softclock.io.text import NUMBER, QUOTES, excerpt, plain
 from softclock.model.calibrations import PARAMETERS, Calibration
 
-MA_PER_UNIT = {"ma": 1.0, "my": 1.0, "mya": 1.0, "myr": 1.0, "ga": 1e3, "gya": 1e3, "gyr": 1e3, "ka": 1e-3, "kyr": 1e-3}
-UNIT = "|".join(sorted(MA_PER_UNIT, key=len, reverse=True))
+_YEARS = r"y(?:ea)?rs?"
+_AGO = r"(?:\s?(?:ago|old|bp|before present))?"
+_MA_PER_UNIT = {
+    rf"(?:m(?:a|y[ar]?|yrs|\.y\.(?:a\.?)?)|(?:millions?|mio\.?|m)\s(?:of\s)?{_YEARS}){_AGO}": 1.0,
+    rf"(?:g(?:a|y[ar]?|yrs)|by(?:a|rs?)|b\.y\.(?:a\.?)?|billions?\s(?:of\s)?{_YEARS}){_AGO}": 1e3,
+    rf"(?:cal\.?\s)?(?:k(?:a|y[ar]?|yrs)|tya|(?:thousands?|k)\s(?:of\s)?{_YEARS}){_AGO}": 1e-3,
+    rf"(?:cal\.?\s)?(?:{_YEARS}{_AGO}|ya|y?bp)": 1e-6,
+}
+UNIT = "|".join(_MA_PER_UNIT)
 FORMS = "write B(min, max), >min, <max, or a density such as G(shape, rate)"
 
 _KIND = "S2N|SN2|SN|ST|[LUBG]"
 _DENSITY = re.compile(rf"(?<![^\W\d_])({_KIND})\s*+[({{]([^(){{}}]*+)[)}}]?", re.IGNORECASE)
 _BOUND = re.compile(rf"([<>])=?\s*+({NUMBER})")
 _BRACE = re.compile(r"#\s*+([0-9]{1,9})(?:\.0*)?(?![\w.])")
-_UNIT = re.compile(rf"(?<![^\W\d])({UNIT})\b", re.IGNORECASE)
+_UNIT = re.compile(rf"(?<!\w)(\d[\d.,]*+\s*+)?({UNIT})(?!\w)", re.IGNORECASE)
 _SUPPORT = re.compile(rf"{NUMBER}%?(?:/{NUMBER}%?)*+")
 _ATTEMPT = re.compile(
     rf"[<>]|[@=({{]\s*+{NUMBER}|^(?:{_KIND})?[\s\[:]*+{NUMBER}(?:\s*+(?:[-\u2013,;]|to)\s*+|\s++){NUMBER}"
@@ -48,8 +56,10 @@ def parse_annotation(label: str) -> Annotation:
         return Annotation(brace=brace, name="" if _SUPPORT.fullmatch(text) else text)
 
     before, *after = re.split("\0+", (_DENSITY if densities else _BOUND).sub("\0", text.replace("\0", " ")))
-    units = {MA_PER_UNIT[unit.lower()] for unit in _UNIT.findall(" ".join(after))}
-    before, rest = before.strip(QUOTES + " \t\n:=_|"), _UNIT.sub(" ", " ".join(after)).strip(QUOTES + " \t\n,;")
+    # After a number of its own, as in `<1.2 that is 120 Ma`, a unit is part of a remark.
+    units = {parse_unit(unit) or 1.0 for number, unit in _UNIT.findall(" ".join(after)) if not number}
+    rest = _UNIT.sub(lambda found: found[0] if found[1] else " ", " ".join(after))
+    before, rest = before.strip(QUOTES + " \t\n:=_|"), re.sub(r"\( \)|\[ \]", "", rest).strip(QUOTES + " \t\n,;")
     # A number beside one bound is more likely the other bound, mistyped, than a support value.
     is_support = _SUPPORT.fullmatch(before) is not None
     stray = re.match(r"[-+.\d)]", rest) or (is_support and len(bounds) == 1) or (bounds and re.match(r"\w", after[0]))
@@ -71,6 +81,8 @@ def _density(letters: str, arguments: str) -> Calibration:
 
 
 def _bounded(bounds: dict[str, str]) -> Calibration:
+    if len(bounds) == 2:
+        return _in_range(Calibration.of("B", float(bounds[">"]), float(bounds["<"])))
     return bounded(*(float(bounds[sign]) if sign in bounds else None for sign in "><"))
 
 
@@ -83,7 +95,33 @@ def bounded(
         return _in_range(Calibration.of("L", minimum or 0.0, 0.1, 1.0, left))
     if minimum is None:
         return _in_range(Calibration.of("U", maximum, right))
+    if minimum == maximum > 0:
+        return _in_range(Calibration("B", (minimum, maximum, 0.0, 0.0)))
     return _in_range(Calibration.of("B", minimum, maximum, left, right))
+
+
+def named_parameters(calibration: Calibration) -> dict[str, float]:
+    return dict(zip(PARAMETERS[calibration.kind], calibration.parameters, strict=True))
+
+
+def is_fixed(calibration: Calibration) -> bool:
+    """Equal bounds are no density: only penalized likelihood can use them."""
+    return calibration.kind == "B" and calibration.parameters[0] == calibration.parameters[1]
+
+
+def intersection(first: Calibration, second: Calibration) -> Calibration | None:
+    """The older minimum and the younger maximum, each with its tail. None for other densities, or if no age is left."""
+    if first.kind not in "LUB" or second.kind not in "LUB":
+        return None
+    older = max(first, second, key=lambda given: (given.limits[0], -named_parameters(given).get("left tail", 1)))
+    younger = min(first, second, key=lambda given: (given.limits[1], named_parameters(given).get("right tail", 1)))
+    minimum, maximum = older.limits[0], younger.limits[1]
+    if minimum >= maximum:
+        return next((given for given in (first, second) if given.limits == (minimum, maximum)), None)
+    if older is younger or maximum == math.inf or not minimum:
+        return older if minimum else younger
+    tails = named_parameters(older)["left tail"], named_parameters(younger)["right tail"]
+    return bounded(minimum, maximum, *tails) if sum(tails) < 1 else None
 
 
 def _in_range(calibration: Calibration) -> Calibration:
@@ -107,4 +145,5 @@ def parse_unit(text: str) -> float | None:
     found = re.fullmatch(rf"({NUMBER})?\s*({UNIT})?", text.strip(), re.IGNORECASE)
     if not found or not found[0]:
         return None
-    return float(found[1] or 1) * MA_PER_UNIT[(found[2] or "ma").lower()]
+    size = next(size for unit, size in _MA_PER_UNIT.items() if re.fullmatch(unit, found[2] or "Ma", re.IGNORECASE))
+    return float(f"{float(found[1] or 1) * size:.15g}")

@@ -13,6 +13,7 @@ from softclock.io.control import Control
 from softclock.io.findings import counted, listing
 from softclock.io.limits import MAX_SITES
 from softclock.io.load import Needs, load_with
+from softclock.io.notation import is_fixed
 from softclock.model.loci import Alignment, Locus
 from softclock.model.specification import Likelihood, Substitution
 from softclock.parallel import Executor
@@ -31,6 +32,7 @@ def problem_of_control(
     analysis = load_with(path, dict.fromkeys(_FOR_SAMPLING) | dict(overrides), needs=Needs.DATA)
     model, tree = analysis.model, analysis.model.tree
     findings.notices.extend(analysis.notices)
+    findings.warnings |= analysis.warnings
     if (
         analysis.hessian_only
         or model.likelihood == Likelihood.NONE
@@ -41,7 +43,7 @@ def problem_of_control(
         raise InputError(f"{path}: nodes cannot share an age here; add --set duplication=0 to date them apart")
     loci = [locus for locus in model.loci if locus.fit or isinstance(locus.data, Alignment)]
     if len(loci) < len(model.loci):
-        findings.note("Continuous characters have no substitutions, and are left out.")
+        findings.warn("Continuous characters have no substitutions, and are left out.")
     seen = {node for locus in loci for node in locus.tree.species_node.tolist()}
     if unseen := [tree.describe(node) for node in tree.internal if node not in seen]:
         raise InputError(
@@ -51,13 +53,16 @@ def problem_of_control(
 
     lower, upper = np.zeros(tree.n_nodes), np.full(tree.n_nodes, np.inf)
     lower[: tree.n_tips] = upper[: tree.n_tips] = 0 if model.tip_ages is None else model.tip_ages
+    densities = {node: given for node, given in model.calibrations.items() if not is_fixed(given)}
+    for node in model.calibrations.keys() - densities.keys():
+        lower[node], upper[node] = model.calibrations[node].limits
     with Executor(threads) as executor:
         lengths, implied = zip(*executor.map(_lengths_and_sites, loci, model.substitution), strict=True)
     sites = _sites(control, implied)
     on_root = tuple(node for node in tree.children[tree.root] if node < tree.n_tips)
     shape, unknown = pl_keys.read_shape(control), np.full((tree.n_nodes, len(loci)), np.nan)
     problem = Problem(tree, unknown, sites, lower, upper, analysis.clade_names, shape=shape, unscored=on_root)
-    problem, anchor = with_densities(problem, model.calibrations)
+    problem, anchor = with_densities(problem, densities)
     for _, fault in problem.faults():
         findings.refuse(path, fault)
     findings.raise_problems()

@@ -9,6 +9,7 @@ from softclock.io.files import InputFiles
 from softclock.io.findings import Species
 from softclock.io.fossils import Fossils
 from softclock.io.newick import Newick
+from softclock.io.notation import is_fixed
 from softclock.io.pl_trees import Clade
 from softclock.io.priors import read_date_unit
 from softclock.io.species_tree import SpeciesTree, find_tips, read_annotations, rooted_by_outgroup
@@ -40,13 +41,21 @@ def read_fossils(
         table = read_calibration_table(path, rooted, findings)
         if not scale.ma_per_unit and any(row.annotation.ma_per_unit for row in table):
             scale = TimeScale(1.0)
-    for species, rows in ((labelled, []), (SpeciesTree(rooted), table)):
-        fossils = Fossils(species.tree, control, scale.ma_per_unit)
+    both = [Fossils(tree, control, scale.ma_per_unit, fixed_ages=True) for tree in (written, rooted)]
+    for fossils, species, rows in zip(both, (labelled, SpeciesTree(rooted)), ([], table), strict=True):
         fossils.gather(species, rows)
-        if fossils.root_age:
-            clades.append(Clade("", (), control.place("RootAge"), density=fossils.root_age))
+    own_roots = [fossils for fossils in both if fossils.tree.root in fossils.calibrations]
+    for fossils in own_roots:
+        fossils.resolve_root(required=False)
+    if not own_roots and (root_age := both[0].root_age):
+        clades.append(Clade("", (), control.place("RootAge"), density=root_age))
+    for fossils in both:
         named = fossils.names if len(fossils.names) <= MOST_NAMES else ()
         for node in sorted({*fossils.calibrations, *named}):
             name, place = fossils.names.get(node, ""), fossils.places.get(node, str(source))
-            clades.append(Clade(name, species.tree.tips_of(node), place, density=fossils.calibrations.get(node)))
+            tips, calibration = fossils.tree.tips_of(node), fossils.calibrations.get(node)
+            if calibration and is_fixed(calibration):
+                clades.append(Clade(name, tips, place, *calibration.limits))
+            else:
+                clades.append(Clade(name, tips, place, density=calibration))
     return clades, scale

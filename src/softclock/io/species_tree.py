@@ -31,9 +31,18 @@ class SpeciesTree:
 
 
 def read_species_tree(
-    path: Path, findings: Findings, outgroup: str = "", outgroup_place: str = "", *, labels: bool = True
+    path: Path,
+    findings: Findings,
+    outgroup: str = "",
+    outgroup_place: str = "",
+    *,
+    labels: bool = True,
+    label_findings: Findings | None = None,
 ) -> SpeciesTree:
-    """Raises if there is no tree; other problems, polytomies among them, go to `findings`."""
+    """Raises if there is no tree; other problems, polytomies among them, go to `findings`.
+
+    Those of the labels go to `label_findings`, if that is given.
+    """
     text = read_text(path, errors="replace")
     newick = parse_newick(text, path)
     for node, word in chain(enumerate(newick.tree.names), enumerate(newick.labels)):
@@ -58,7 +67,7 @@ def read_species_tree(
     if not labels:
         return SpeciesTree(tree)
 
-    species_tree = SpeciesTree(tree)
+    species_tree, findings = SpeciesTree(tree), label_findings or findings
     tip_of = {name: tip for tip, name in enumerate(tree.names)}
     kept = {old: new for new, old in enumerate(written_node.tolist())}
     for node, annotation in read_annotations(newick, path, findings).items():
@@ -109,7 +118,7 @@ def read_annotations(newick: Newick, path: Path, findings: Findings) -> dict[int
             cure = "Tips cannot be calibrated: put it after a clade's `)`, or date the tips with TipDate."
             findings.refuse(place, f"{excerpt(tree.names[node])} has a calibration. {cure}")
         elif annotation.brace:
-            findings.note(f"{place}: the label #{annotation.brace} on a tip has no effect.")
+            findings.warn(f"{place}: the label #{annotation.brace} on a tip has no effect.")
         elif label:
             findings.refuse(place, f"`{excerpt(label)}` follows the tip {excerpt(tree.names[node])}; add a comma")
     return annotations

@@ -60,7 +60,7 @@ def without_inner_comments(text: str) -> str:
 
 
 def unclosed_comment(source: object, text: str, position: int) -> InputError:
-    return InputError(f"{source}:{line_at(text, position)}: the comment that starts here never ends; add its `]`")
+    return InputError(f"{source}:{line_at(text, position)}: the comment that starts here never closes; add its `]`")
 
 
 def without_comments(nexus: str, source: object) -> str:
