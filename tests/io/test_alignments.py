@@ -181,7 +181,8 @@ def test_several_files(study, seqfile):
         "DNA, first = 1-18\\3, 2-18\\3\nDNA, third = 3-18\\3\nGTR+G, gap = 19-20\nDNA, rest = 21-30\n",
         "\ufeffMy genes\r\n\r\nfirst=1 - 18/3 2 - 18/3\r\nthird = 3-18\\3;\r\ngap = 19, 20\r\nrest = 21-.",
         "#nexus\nbegin sets;\n[charset old = 1-30;]\nCHARSET first = 1-18\\3\n 2-18\\3;\ncharset third = 3-18\\3;\n"
-        "charset 'a gap' = 19 20; charset rest = 21-30;\ncharpartition mine = HKY:first, GTR:third;\nend;",
+        "charset 'a gap' = 19 20; charset rest = 21-30;\n"
+        "charpartition mine = HKY:first, GTR:third, JC:a_gap, JC:rest;\nend;",
     ],
 )
 def test_partitions(study, text):

@@ -14,6 +14,7 @@ from softclock.arrays import Floats
 from softclock.errors import InputError
 from softclock.io.findings import Findings, Species, counted
 from softclock.io.limits import require_memory
+from softclock.io.partitions import SETS
 from softclock.io.phylip import SKIPPED, Block, PhylipReader
 from softclock.io.text import excerpt, line_at, read_text, without_comments
 from softclock.model.loci import DNA, Alignment, Alphabet
@@ -22,6 +23,7 @@ _SAME_AS_FIRST, _INVALID = 254, 255
 _CHUNK = 2**16
 _NEXUS_MATRIX = re.compile(r";\s*+matrix\b", re.IGNORECASE)
 _NEXUS_COMMAND = re.compile(r"(?<=;)\s*+((?:dimensions|format)\b[^;]{0,1000}+;)", re.IGNORECASE)
+_EXCLUSION = re.compile(r";\s*+(exset\s*+\*|exclude\s)[^;]*?\w", re.IGNORECASE)
 _POLYMORPHISM = re.compile(r"(?m:^[ \t]*+'[^'\n]*+')|[({]([A-Za-z, ]{1,60}+)[)}]")
 
 
@@ -86,12 +88,17 @@ def _nexus(text: str, path: Path, species: Species, findings: Findings) -> Block
         states = "".join(sorted(set(found[1].upper()) - set(", "))) if found[1] else ""
         return nexus.rev_ambiguous_values.get(states, "?") if states else found[0]
 
-    rows = text[matrix.end() :].partition(";")[0]
+    rows, end, commands = text[matrix.end() :].partition(";")
+    if _NEXUS_MATRIX.search(end + commands):
+        findings.warn(f"{path}: only its first matrix is read; give each other one a file of its own.")
+    if _EXCLUSION.search(end + commands):
+        findings.warn(f"{path}: the sites that it excludes are kept, unless a partition file leaves them out.")
     rows = _POLYMORPHISM.sub(ambiguity, rows) if "(" in rows or "{" in rows else rows
     reader = PhylipReader(f"{header}\n{rows}", path, species, findings, line_at(text, matrix.end()) - 1)
     if not (block := next(reader.blocks(), None)):
         raise InputError(f"{path}: ntax and nchar must count the rows and sites; correct them")
     block.sequences = [row.translate(bytes.maketrans(unknown, b"?" * len(unknown))) for row in block.sequences]
+    block.has_sets = SETS.search(commands) is not None
     return block
 
 

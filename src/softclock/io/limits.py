@@ -12,7 +12,7 @@ MAX_CLASSES = 50  # of gamma rates
 MAX_CHAINS = 1_000
 MAX_COUNT = 10**12  # burnin, sampfreq, nsample and ess
 MAX_CONTROL_BYTES = 1_000_000
-MAX_TABLE_BYTES = 50_000_000  # a calibration table, unzipped, or a partition file
+MAX_TABLE_BYTES = 50_000_000  # a calibration table, unzipped
 
 
 def require_memory(size: float, job: str, cure: str) -> None:

@@ -39,6 +39,7 @@ class Block:
     sequences: list[bytes] = field(default_factory=list)  # letters, all of one length
     weights: Floats | None = None  # where the columns are site patterns
     characters: Characters | None = None  # in place of sequences
+    has_sets: bool = False  # the charsets of a NEXUS file
 
 
 class PhylipReader:
@@ -82,11 +83,11 @@ class PhylipReader:
         if flaw and end < 0:
             raise InputError(flaw)
         if flaw:
-            self._findings.note(flaw)
+            self._findings.warn(flaw)
         if "P" in options:
             block.weights, end = self._weights(end, n_sites)
         elif (extra := next(self._rows_after(end - 1), None)) and self._starts_row(extra[1]):
-            self._findings.note(f"{self._place(extra[0])}: rows after the {n_rows} that the header counts are ignored.")
+            self._findings.warn(f"{self._place(extra[0])}: rows after the {n_rows} that the header counts are ignored.")
         return block, end
 
     def _known(self, block: Block) -> int:
