@@ -48,6 +48,19 @@ def test_nodes_are_matched_by_clade_across_orders_topologies_and_species(tmp_pat
     assert (abs(means[:, 0] - means[:, 1]) < 4 * widths / 3.5 * np.sqrt(2 / 250)).all()
 
 
+def test_a_name_stays_on_its_own_node_in_each_run(tmp_path):
+    (table := tmp_path / "clades.csv").write_text(
+        "name,tips,min,max\nroot,,0.9,1.1\nArvids,a b,0.2,0.3\nDerids,d e,,\n"
+    )
+    trees = {"one": "(((a,b),c),(d,e));", "two": "(((a,c),b),(d,e));"}
+    controls = [write_analysis(tmp_path / name, tree, calibrations=table, usedata=0) for name, tree in trees.items()]
+    comparison = compare(*controls)
+    rows = comparison.table[comparison.table["name"] == "Arvids"]
+    assert [(row["run"], row["node"]) for row in rows] == [("two", "t_n7"), ("one", "t_n8")]
+    assert comparison.names() == ["root", "Arvids in two", "Arvids in one", "Derids", "(a, c)"]
+    assert max(map(len, comparison.names(12))) == 12
+
+
 def test_leaving_out_finds_a_wrong_fossil_and_the_narrowness_that_it_causes(tmp_path):
     wrong = "(((a,b)'B(0.45,0.6)',c)'B(0.4,0.7)',(d,e)'B(0.5,0.7)')'B(0.8,1.2)';"
     comparison = compare(write_analysis(tmp_path, wrong, [sequences(20000)]), leave_one_out=True, out=tmp_path / "out")

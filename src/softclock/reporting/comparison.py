@@ -73,14 +73,49 @@ class Comparison:
         """Clade x run; -1 where a run's tree lacks the clade."""
         return match_clades([result.analysis.model.tree for result in self.runs.values()])
 
+    @cached_property
+    def _given_names(self) -> list[list[str]]:
+        """Clade x run: the name that the run gives it, if any."""
+        analyses = [run.analysis for run in self.runs.values()]
+        return [
+            [analysis.clade_names.get(node, "") for analysis, node in zip(analyses, nodes, strict=True)]
+            for nodes in self.nodes.tolist()
+        ]
+
+    @cached_property
+    def _disputed_names(self) -> set[str]:
+        """Those that mean one clade in one run and another in another, as on rival trees."""
+        meanings: dict[str, dict[int, set[int]]] = {}
+        for clade, names in enumerate(self._given_names):
+            for run, name in enumerate(names):
+                meanings.setdefault(name, {}).setdefault(run, set()).add(clade)
+        return {name for name, runs in meanings.items() if name and len(set(map(frozenset, runs.values()))) > 1}
+
     def names(self, width: int | None = None) -> list[str]:
-        """Of the clades: one given in any run, or else two tips. Rival clades may have the same two, so get numbers."""
+        """Of the clades: one given in any run, or else two tips. Rival clades may have the same two, so get numbers.
+
+        A name that means another clade in another run says in which runs it means this one.
+        """
         names: dict[str, None] = {}
-        for clade, nodes in enumerate(self.nodes.tolist(), 1):
+        for clade, (nodes, given) in enumerate(zip(self.nodes.tolist(), self._given_names, strict=True), 1):
             held = [(run.analysis, node) for run, node in zip(self.runs.values(), nodes, strict=True) if node >= 0]
-            name = printable(node_name(*min(held, key=lambda pair: pair[1] not in pair[0].clade_names), width))
+            analysis, node = min(held, key=lambda pair: pair[1] not in pair[0].clade_names)
+            name = node_name(analysis, node, width)
+            if (whole := analysis.clade_names.get(node)) in self._disputed_names:
+                name = node_name(analysis, node, width and width // 2) + " in "
+                runs = self._which([label for label, own in zip(self.runs, given, strict=True) if own == whole])
+                name += runs if not width or len(name + runs) <= width else "~" + runs[len(name) + 1 - width :]
+            name = printable(name)
             names[f"{name} #{clade}" if name in names else name] = None
         return list(names)
+
+    def _own_names(self) -> Iterator[str]:
+        """For the rows of `table`: the run's own name for the node, or else the one that the clade has in all."""
+        for shared, nodes, given in zip(self.names(), self.nodes.tolist(), self._given_names, strict=True):
+            is_disputed = not self._disputed_names.isdisjoint(given)
+            for run, node, name in zip(self.runs.values(), nodes, given, strict=True):
+                if node >= 0:
+                    yield printable(node_name(run.analysis, node)) if name or is_disputed else shared
 
     def statistic(self, column: str) -> Floats:
         """A numeric column of the runs' `ages`, as clade x run."""
@@ -115,7 +150,7 @@ class Comparison:
         return table_of(
             {
                 "clade": clades + 1,
-                "name": np.array(self.names())[clades],
+                "name": list(self._own_names()),
                 "run": np.array(labels)[runs],
                 **own,
                 "width": self.widths[clades, runs],
