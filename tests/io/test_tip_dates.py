@@ -39,7 +39,8 @@ def test_a_sign_makes_the_date_negative(name):
 
 
 @pytest.mark.parametrize(
-    "form", ["{}|%Y-%m-%d|1-1409", "{}_%Y/%m/%d_KX601168.1", "%Y.%m.%d_{}", "{}_%Y_%m_%d", "{}_%Y%m%d", "{}|%Y-%m-%d|1409-5"]
+    "form",
+    ["{}|%Y-%m-%d|1-1409", "{}_%Y/%m/%d_KX601168.1", "%Y.%m.%d_{}", "{}_%Y_%m_%d", "{}_%Y%m%d", "{}|%Y-%m-%d|1409-5"],
 )
 def test_a_calendar_date_is_found_among_other_numbers(form):
     generator = random.Random(1)

@@ -1,6 +1,7 @@
 """From a control file and the files that it names to an `Analysis`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from enum import Flag, auto
 from pathlib import Path
@@ -39,6 +40,7 @@ class Needs(Flag):
     DATA = auto()  # without it, a file that names no data gives `ndata` loci with all species and Likelihood.NONE
     PRIORS = auto()  # without it, the root may lack a maximum or any calibration, and rate priors may be stand-ins
     ALL = DATA | PRIORS
+    FIXED_AGES = auto()  # with it, equal bounds in a table are kept, as a B of no width
 
 
 def load(path: str | Path, /, **overrides: object) -> Analysis:
@@ -111,13 +113,25 @@ class _Loader:
         self.summary_only = self.print_level < 0 and not self.hessian_only
         self.needs_data = Needs.DATA in needs or self.hessian_only
         self.needs_priors = Needs.PRIORS in needs and not self.hessian_only and not self.summary_only
+        self.fixed_ages = Needs.FIXED_AGES in needs
+
+    @contextmanager
+    def _for_sampling(self) -> Iterator[list[str]]:
+        """A summary samples nothing, so for it the block's problems are only notices. They end up in the list."""
+        before, excused = len(self.findings.problems), list[str]()
+        yield excused
+        if self.summary_only:
+            excused += self.findings.problems[before:]
+            del self.findings.problems[before:]
+            self.findings.notices += [f"{problem} (A summary does without this.)" for problem in excused]
 
     def analysis(self) -> Analysis:
         control = self.control
-        seed, seed_drawn = run_keys.read_seed(control)
-        chain = run_keys.read_chain(control, seed, branch_rates=abs(self.print_level) == 2)
+        with self._for_sampling():
+            seed, seed_drawn = run_keys.read_seed(control)
+            chain = run_keys.read_chain(control, seed, branch_rates=abs(self.print_level) == 2)
+            resume = run_keys.read_resume(control)
         outfile, mcmcfile = run_keys.read_output_names(control)
-        resume = run_keys.read_resume(control)
         run_keys.note_unused_keys(control, self.usedata)
         model, fossils, time_scale = self._model()
         return Analysis(
@@ -140,12 +154,13 @@ class _Loader:
 
     def _model(self) -> tuple[Model, Fossils, TimeScale]:
         control = self.control
-        clock = Clock(control.choice("clock", 1, _CLOCKS))
-        rate_prior, sigma2_prior = self._rate_priors(clock)
+        with self._for_sampling():
+            clock = Clock(control.choice("clock", 1, _CLOCKS))
+            rate_prior, sigma2_prior = self._rate_priors(clock)
+            power = run_keys.read_power(control, self.usedata)
         date_unit, ma_per_unit = priors.read_date_unit(control), run_keys.read_time_unit(control)
         if date_unit and ma_per_unit:
             control.refuse("timeunit", "TipDate sets the unit of time already; remove timeunit")
-        power = run_keys.read_power(control, self.usedata)
         transform = run_keys.choose_transform(control, self.usedata, dated=bool(date_unit))
         bv_path: Path | None = None
         alignment_paths: list[Path] = []
@@ -156,7 +171,8 @@ class _Loader:
         substitution = self._substitution(fitting=self.usedata.mode == APPROXIMATE and data_found and not bv_path)
         species = self._species_tree()
 
-        fossils, time_scale = Fossils(species.tree, control, ma_per_unit), TimeScale(ma_per_unit)
+        fossils = Fossils(species.tree, control, ma_per_unit, sampled=not self.summary_only, fixed_ages=self.fixed_ages)
+        time_scale = TimeScale(ma_per_unit)
         tip_ages: Floats | None = None
         loci: list[Locus] = []
         if date_unit and not self.hessian_only:
@@ -166,7 +182,10 @@ class _Loader:
                 )
         # Until the tree has a root, a table's tips would lead to the wrong clades.
         if not self.hessian_only and len(species.tree.children[species.tree.root]) == 2:
-            self._calibrate(fossils, species, tip_ages)
+            with self._for_sampling() as excused:
+                self._calibrate(fossils, species, tip_ages)
+            if excused:  # so that the report shows none that was misread
+                fossils.calibrations.clear()
         if data_found:
             with self.findings.gathering():
                 loci = self._loci(species, bv_path, alignment_paths)
@@ -220,7 +239,13 @@ class _Loader:
             raise InputError(f"{control.path}: there is no treefile; add treefile = FILE")
         path = self.files.find(control.text("treefile"), control.place("treefile"))
         outgroup, place = control.text("outgroup"), control.place("outgroup")
-        return read_species_tree(path, self.findings, outgroup, place, labels=not self.hessian_only)
+        aside = Findings(notices=self.findings.notices, warnings=self.findings.warnings)
+        species = read_species_tree(
+            path, self.findings, outgroup, place, labels=not self.hessian_only, label_findings=aside
+        )
+        with self._for_sampling():
+            self.findings.problems += aside.problems
+        return species
 
     def _calibrate(self, fossils: Fossils, species: SpeciesTree, tip_ages: Floats | None) -> None:
         control = self.control
@@ -325,6 +350,7 @@ class _Loader:
             loci = reader.with_fits(bv_path, loci)
         elif loci and mode in (APPROXIMATE, HESSIAN):
             self._require_fittable(loci)
+            reader.require_two_species(loci)
             reader.require_room_for_fits(loci)
         if loci and mode != PRIOR and not failed:
             reader.note_missing_species(loci)

@@ -29,7 +29,7 @@ def problem_of_control(
 ) -> tuple[Analysis, Problem, Anchor | None]:
     """`control` holds the keys of penalized likelihood, and `overrides` changes the file's."""
     findings, path = control.findings, control.path
-    analysis = load_with(path, dict.fromkeys(_FOR_SAMPLING) | dict(overrides), needs=Needs.DATA)
+    analysis = load_with(path, dict.fromkeys(_FOR_SAMPLING) | dict(overrides), needs=Needs.DATA | Needs.FIXED_AGES)
     model, tree = analysis.model, analysis.model.tree
     findings.notices.extend(analysis.notices)
     findings.warnings |= analysis.warnings
