@@ -20,6 +20,7 @@ from softclock.verdict import POOR_APPROXIMATION, Approximation, Verdict, judge
 
 Table = NDArray[np.void]  # a structured array: `table["mean"]`, or `pandas.DataFrame(table)`
 STATISTICS = ("mean", "median", "lower", "upper", "hpd_lower", "hpd_upper")
+CHECK_COLUMNS = ("approximation", "exact_mean", "exact_shift")  # of `ages`, as far as the approximation was checked
 _SCREEN_ROWS = 40
 
 
@@ -166,12 +167,10 @@ class Result:
         columns["unit"] = [unit_name(scale)] * len(rows)
         columns["status"] = [self.status] * len(rows)
         columns |= self._labels(rows)
-        if self.approximation and self.approximation.shifts:
-            columns["exact_mean"] = shown(self.approximation.exact_means, scale)
-            columns["exact_shift"] = self.approximation.shifts
-            columns["approximation"] = np.where(np.isin(rows["column"], self.approximation.moved), "moved", "agrees")
-        elif self.approximation:
-            columns["approximation"] = ["agrees"] * len(rows)
+        if found := self.approximation:
+            moved = np.where(np.isin(rows["column"], found.moved), "moved", "agrees")
+            exact = [shown(found.exact_means, scale), np.array(found.shifts)] if found.shifts else []
+            columns |= zip(CHECK_COLUMNS, [moved, *exact], strict=False)
         return table_of(columns)
 
     @cached_property

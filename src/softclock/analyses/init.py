@@ -11,10 +11,12 @@ from softclock.analysis import Analysis
 from softclock.errors import InputError
 from softclock.io.alignments import looks_like_dna, read_blocks
 from softclock.io.control import Control
+from softclock.io.data import OWN_HEADING
 from softclock.io.destination import Destination
 from softclock.io.findings import Findings, Species, counted
 from softclock.io.load import Needs, load_settings
 from softclock.io.newick import parse_newick
+from softclock.io.partitions import holds_partitions
 from softclock.io.text import read_text
 from softclock.model.loci import Characters
 from softclock.model.substitution import DEFAULT_ALPHA_PRIOR, DEFAULT_KAPPA_PRIOR
@@ -131,6 +133,8 @@ def _first_settings(alignments: list[Path], tree: Path, chosen: Mapping[str, str
     settings |= {"model": "LG" if protein else "HKY85", "alpha": "0.5", "ncatG": "4"}
     settings |= {"ndata": "all", "clock": "2", "ess": "1000", "seed": "-1"}
     settings |= dict.fromkeys(("usedata", "BDparas", "rgene_gamma", "sigma2_gamma"), "auto")
+    if len(alignments) == 1 and holds_partitions(alignments[0]):
+        settings["partitions"] = str(alignments[0])
     if "nsample" in chosen:
         del settings["ess"]
     if "calibrations" in chosen and "TipDate" not in chosen:
@@ -157,7 +161,7 @@ def _paths_from(folder: Path, alignments: list[Path], settings: Mapping[str, str
 
 
 def _format(settings: Mapping[str, str], *, complete: bool) -> str:
-    lines = ["* A control file for softclock. Text after * is a comment."]
+    lines = [f"{OWN_HEADING} Text after * is a comment."]
     for key, comment in (_COMMENTS | {key: "" for key in settings if key not in _COMMENTS}).items():
         if key in _SECTIONS:
             lines += ["", f"* {_SECTIONS[key]}"]

@@ -15,7 +15,7 @@ from softclock.errors import InputError
 from softclock.io.data import DUMMY_SITES, species_with_data
 from softclock.io.findings import counted, listing
 from softclock.likelihood.fit import free_lengths, saturated_branches
-from softclock.model.loci import Alignment, BranchFit, Characters, Locus, LocusTree
+from softclock.model.loci import Alignment, BranchFit, Characters, Locus
 from softclock.model.specification import Clock, Likelihood, Model
 from softclock.parallel import Executor
 from softclock.reporting.limit_result import RelaxedLimit, StrictLimit
@@ -79,7 +79,7 @@ def limit_of(analysis: Analysis, executor: Executor, observe: Observer | None = 
 def _limit(analysis: Analysis, executor: Executor, observe: Observer | None) -> StrictLimit | RelaxedLimit:
     """With distances that are estimated from each locus's Hessian, or else from its data."""
     model = analysis.model
-    model = replace(model, loci=tuple(filter(None, (_without_empty_rows(model, locus) for locus in model.loci))))
+    model = replace(model, loci=tuple(locus for locus in model.loci if len(species_with_data(locus)) > 1))
     if model.clock == Clock.STRICT:
         distances = clock_distances(model, executor)
         saturated = [
@@ -122,17 +122,6 @@ def with_fixed_lengths(analysis: Analysis, lengths: list[Floats]) -> Analysis:
         for locus, own in zip(analysis.model.loci, lengths, strict=True)
     )
     return replace(analysis, model=replace(analysis.model, loci=loci, likelihood=Likelihood.FIXED, power=1.0))
-
-
-def _without_empty_rows(model: Model, locus: Locus) -> Locus | None:
-    """A row of gaps says nothing of its branch's length, however many sites there are."""
-    tips = species_with_data(locus)
-    if locus.fit or not isinstance(locus.data, Alignment) or len(tips) == len(locus.tree.tips):
-        return locus
-    if len(tips) < 2:
-        return None
-    rows = np.isin(locus.tree.tips, tips)
-    return Locus(LocusTree.of(model.tree, tips), replace(locus.data, patterns=locus.data.patterns[rows]))
 
 
 def _shortest_length(locus: Locus, lengths: Floats) -> float:

@@ -14,8 +14,9 @@ from softclock.model.rooting import rootings
 from softclock.model.specification import Model
 from softclock.parallel import Executor
 
-# Rates do vary, so the root is doubted only where the tips stray far from a clock, and another root mends most of it.
-LARGE_SPREAD, LARGE_GAIN = 0.25, 2.0
+# Rates do vary, so a root is doubted only for one that is far from it, as a share of the tree's height, and that
+# divides the spread of the root-to-tip distances by this much.
+LARGE_DISTANCE, LARGE_GAIN = 0.4, 1.7
 FEWEST_TIPS, MOST_LOCI = 4, 9
 
 
@@ -44,10 +45,14 @@ def _better_root(model: Model, locus: Locus, lengths: Floats) -> tuple[tuple[str
     """The smaller side of the best root, and the relative spreads of the given root and of that one."""
     tree, tips = locus.tree.tree, locus.tree.tips
     ages = model.tip_ages[tips] if model.tip_ages is not None and np.ptp(model.tip_ages[tips]) else None
-    found = rootings(tree, node_lengths(locus.tree, lengths), np.isin(tips, species_with_data(locus)), ages)
+    lengths = node_lengths(locus.tree, lengths)
+    found = rootings(tree, lengths, np.isin(tips, species_with_data(locus)), ages)
     given, best = tree.children[tree.root][0], min(tree.upward, key=found.spreads.__getitem__)
-    height = found.heights[best]
-    if not found.spreads[given] > max(LARGE_SPREAD * height, LARGE_GAIN * found.spreads[best]):
+    node, distance, height = best, -found.places[best], found.heights[best]
+    while tree.parent[node] != tree.root:
+        node, distance = tree.parent[node], distance + lengths[node]
+    distance += found.places[node]
+    if not (distance > LARGE_DISTANCE * height and found.spreads[given] > LARGE_GAIN * found.spreads[best]):
         return None
     first, end = tree.tip_range[best]
     side = min(tree.names[first:end], tree.names[:first] + tree.names[end:], key=len)

@@ -4,6 +4,7 @@ import argparse
 import logging
 
 from softclock.cli.options import add_common, common_keywords
+from softclock.cli.outcome import finish
 from softclock.cli.variants import add_variants, varied
 
 
@@ -25,9 +26,7 @@ def execute(arguments: argparse.Namespace) -> int:
             observe=observe,
             **common_keywords(arguments),
         )
-    if not arguments.quiet:
-        print(comparison)
-    else:
-        for warning in [*comparison.warnings, *[comparison.verdict] * (not comparison.converged)]:
-            logging.getLogger("softclock").warning("%s", warning)
-    return comparison.exit_status
+    if arguments.quiet:  # each run has given its own warnings
+        for note in comparison.notes:
+            logging.getLogger("softclock").warning("%s", note)
+    return finish(comparison, arguments.quiet)

@@ -13,6 +13,7 @@ from softclock.analysis import Analysis
 from softclock.errors import InputError
 from softclock.io.archives import damage_named, numbers, open_archive, write_archive
 from softclock.io.saved_draws import describe_model
+from softclock.model.loci import Alignment
 from softclock.sampling.directions import AgeRegression
 from softclock.sampling.progress import Progress, Stage
 from softclock.sampling.sampler import Chain
@@ -39,8 +40,12 @@ def fingerprint(analysis: Analysis) -> str:
     described = describe_model(model), chain | {"ess": bool(chain["ess"])}
     digest = hashlib.sha256(json.dumps(described, default=lambda number: number.tolist()).encode())
     for locus in model.loci:
-        digest.update(locus.tree.tips.tobytes())
-        for part in filter(None, (locus.data, locus.fit, model.substitution)):
+        tips, data = locus.tree.tips, locus.data
+        if locus.gap_rows and isinstance(data, Alignment):  # format 1 hashes the alignment as it was given
+            tips = np.union1d(tips, locus.gap_rows)
+            data = data.with_gap_rows(locus.tree.tips, tips)
+        digest.update(tips.tobytes())
+        for part in filter(None, (data, locus.fit, model.substitution)):
             for value in (getattr(part, field.name) for field in fields(part)):
                 if isinstance(value, np.ndarray | float):
                     digest.update(np.ascontiguousarray(value).data)

@@ -20,7 +20,7 @@ from softclock.io.limits import MAX_LOCI, require_memory
 from softclock.io.partitions import read_partitions
 from softclock.io.phylip import Block
 from softclock.io.text import excerpt, read_text
-from softclock.model.loci import PROTEIN, Alignment, Alphabet, Locus, LocusTree
+from softclock.model.loci import PROTEIN, Alignment, Alphabet, Locus, LocusTree, padded
 from softclock.model.tree import Tree
 
 DUMMY_SITES = 20
@@ -169,7 +169,8 @@ class LociReader:
             raise InputError(
                 f"{rows.place}: no site is left in this locus; {'set cleandata = 0' if clean else 'remove it'}"
             )
-        locus = Locus(self._tree_of(rows.tips[present]), alignment if alignment.n_sites else None)
+        gap_rows = tuple(rows.tips[~present].tolist())
+        locus = Locus(self._tree_of(rows.tips[present]), alignment if alignment.n_sites else None, gap_rows=gap_rows)
         self._empty_rows[locus] = rows.tips[~present]
         return locus
 
@@ -228,8 +229,7 @@ class LociReader:
             return locus
         tips, data = np.union1d(locus.tree.tips, restored), locus.data
         if isinstance(data, Alignment):
-            rows = _Rows("", locus.tree.tips, data.patterns)
-            data = replace(data, patterns=_padded(rows, tips, data.alphabet))
+            data = data.with_gap_rows(locus.tree.tips, tips)
         return Locus(self._tree_of(tips), data)
 
     def require_two_species(self, loci: list[Locus]) -> None:
@@ -264,18 +264,11 @@ def _has_data(codes: NDArray[np.uint8], alphabet: Alphabet) -> NDArray[np.bool_]
     return np.asarray(codes.min(axis=1, initial=unknown) < unknown)
 
 
-def _padded(rows: _Rows, tips: Ints, alphabet: Alphabet) -> NDArray[np.uint8]:
-    """With a row of unknowns for each of `tips` that has none."""
-    codes = np.full((len(tips), rows.codes.shape[1]), len(alphabet.symbols) - 1, dtype=np.uint8)
-    codes[np.searchsorted(tips, rows.tips)] = rows.codes
-    return codes
-
-
 def _end_to_end(parts: list[_Rows], alphabet: Alphabet) -> _Rows:
     if len(parts) == 1:
         return parts[0]
     tips = np.unique(np.concatenate([part.tips for part in parts]))
-    return _Rows(parts[0].place, tips, np.hstack([_padded(part, tips, alphabet) for part in parts]))
+    return _Rows(parts[0].place, tips, np.hstack([padded(part.codes, part.tips, tips, alphabet) for part in parts]))
 
 
 def _count(blocks: Iterator[object]) -> int:

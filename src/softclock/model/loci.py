@@ -1,6 +1,6 @@
 """The data of one locus, and how its tree lies in the species tree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +50,17 @@ class Alignment:
     @property
     def n_sites(self) -> float:
         return float(self.weights.sum())
+
+    def with_gap_rows(self, tips: Ints, all_tips: Ints) -> "Alignment":
+        """Its own rows are of `tips`."""
+        return replace(self, patterns=padded(self.patterns, tips, all_tips, self.alphabet))
+
+
+def padded(codes: NDArray[np.uint8], tips: Ints, all_tips: Ints, alphabet: Alphabet) -> NDArray[np.uint8]:
+    """With a row of unknowns for each of `all_tips` that has none."""
+    rows = np.full((len(all_tips), codes.shape[1]), len(alphabet.symbols) - 1, dtype=np.uint8)
+    rows[np.searchsorted(all_tips, tips)] = codes
+    return rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,3 +135,4 @@ class Locus:
     tree: LocusTree
     data: Alignment | Characters | None = None
     fit: BranchFit | None = None
+    gap_rows: tuple[int, ...] = ()  # species that its alignment listed with nothing but gaps, and that `tree` lacks

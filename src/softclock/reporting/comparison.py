@@ -10,9 +10,10 @@ from softclock.arrays import Floats, Ints
 from softclock.draws import age_column
 from softclock.model.tree import Tree
 from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, TRUNCATED, Review, review_calibrations
-from softclock.result import Result, Table, node_name, table_of
+from softclock.result import CHECK_COLUMNS, Result, Table, node_name, table_of
 from softclock.table import format_cell, format_screen, printable
 from softclock.units import has_dates, shown, unit_name
+from softclock.verdict import POOR_APPROXIMATION
 
 REJECTED = 0.95  # of what the other calibrations predict lies beyond one of a calibration's limits
 NAME_WIDTH = 38
@@ -56,15 +57,23 @@ class Comparison:
         return all(result.converged for result in self.runs.values())
 
     @property
+    def trusted(self) -> bool:
+        return all(result.status == "converged" for result in self.runs.values())
+
+    @property
     def exit_status(self) -> int:
-        return 0 if self.converged else 3
+        return max(result.exit_status for result in self.runs.values())
 
     @property
     def verdict(self) -> str:
-        failed = [f"{label}: {result.verdict}" for label, result in self.runs.items() if not result.converged]
+        failed = [f"{label}: {result.verdict}" for label, result in self.runs.items() if result.status != "converged"]
+        priors = [label for label, result in self.runs.items() if result.distribution == "Prior"]
+        of_priors = f" The ages are a sample of the PRIOR in {printable(self._which(priors))}." * bool(priors)
         if not failed:
-            return f"All {len(self.runs)} runs converged."
-        head = f"NOT CONVERGED: {len(failed)} of {len(self.runs)} runs, so differences may be noise."
+            return f"All {len(self.runs)} runs converged.{of_priors}"
+        head = f"NOT CONVERGED: {len(failed)} of {len(self.runs)} runs, so differences may be noise.{of_priors}"
+        if self.converged:
+            head = f"{POOR_APPROXIMATION} in {len(failed)} of {len(self.runs)} runs.{of_priors}"
         more = [f"The table of runs shows the other {len(failed) - _NAMED_RUNS}."] * (len(failed) > _NAMED_RUNS)
         return "\n".join([head, *map(printable, failed[:_NAMED_RUNS]), *more])
 
@@ -146,7 +155,8 @@ class Comparison:
         places = list(zip(runs.tolist(), self.nodes[clades, runs].tolist(), strict=True))
         rows = [results[run].ages[node - results[run].analysis.model.tree.root] for run, node in places]
         flags = {(run, each.node): each.flags for run, label in enumerate(labels) for each in self.reviews[label]}
-        own = {name: [row[name] for row in rows] for name in self.first.ages.dtype.names or () if name != "name"}
+        columns = [name for name in self.first.ages.dtype.names or () if name not in ("name", *CHECK_COLUMNS)]
+        own = {name: [row[name] for row in rows] for name in columns}
         return table_of(
             {
                 "clade": clades + 1,
