@@ -11,6 +11,7 @@ from weakref import WeakSet
 from softclock.errors import AnalysisError, InputError
 
 log, _dask_log = logging.getLogger("softclock"), logging.getLogger("distributed.client")
+_stream_log = logging.getLogger("distributed.batched")
 
 CONNECTING_SECONDS, POLLING_SECONDS = 10, 2
 PATIENCE_SECONDS = 30  # with a silent scheduler, or for a lost worker to be replaced
@@ -27,6 +28,7 @@ class Cluster:
         self._had_workers: bool = any(other._had_workers for other in list(_open) if other.address == address)
         _open.add(self)
         _dask_log.addFilter(self._is_news)
+        _stream_log.addFilter(self._is_news)
 
     def submit(self, task: Callable[..., Any], common: tuple[Any, ...], item: Any) -> Any:
         with self._explaining():
@@ -90,14 +92,15 @@ class Cluster:
         return AnalysisError(f"lost the Dask scheduler at {self.address}; start it again, {_CURE}")
 
     def _is_news(self, record: logging.LogRecord) -> bool:
-        """Dask logs a traceback for each failure to reconnect, which `_lost` says in one line."""
-        return self._client.status == "running" or not record.exc_info
+        """Dask logs a traceback for a broken stream and each failure to reconnect, which `_lost` says in one line."""
+        return not record.exc_info or (self._client.status == "running" and record.name != _stream_log.name)
 
     def close(self) -> None:
         _open.discard(self)
         with suppress(OSError):
             self._client.close(timeout=CONNECTING_SECONDS)
         _dask_log.removeFilter(self._is_news)
+        _stream_log.removeFilter(self._is_news)
 
 
 class _Parcel:

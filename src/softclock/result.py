@@ -102,8 +102,10 @@ class Result:
 
     @property
     def warnings(self) -> list[str]:
-        """On the input, and then on the result."""
-        return [*(notice for notice in self.analysis.notices if notice in self.analysis.warnings), *self.findings]
+        """On the input, and then on the result, besides what the verdict says."""
+        said = self.approximation and self.approximation.text  # in the verdict
+        on_input = [notice for notice in self.analysis.notices if notice in self.analysis.warnings]
+        return on_input + [finding for finding in self.findings if finding != said]
 
     @property
     def status(self) -> str:

@@ -31,6 +31,7 @@ class Approximation:
     moved: list[str] = field(default_factory=list)  # the ages' columns, the furthest first
     exact_means: list[float] = field(default_factory=list)  # of every age, where the exact posterior was sampled
     shifts: list[float] = field(default_factory=list)  # to those, in its standard deviations
+    others: list[str] = field(default_factory=list)  # the other columns that move
 
     def bearing_on(self, verdict: Verdict, supplied: bool) -> Verdict:
         """An in.BV that the user `supplied` gives the posterior that was asked for, so it keeps the exit status."""

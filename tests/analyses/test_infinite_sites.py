@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from analyses.small_analyses import sequences, write_analysis
 from scipy import integrate, stats
 
 import softclock
@@ -11,7 +12,7 @@ from softclock.analyses.clock_distances import clock_distances
 from softclock.analyses.evolving import evolve_alignment
 from softclock.analyses.example import bundled
 from softclock.analyses.limits import limit_of
-from softclock.analyses.run import posterior, prepared
+from softclock.analyses.posterior import prepared, sample_posterior
 from softclock.cli.main import main
 from softclock.errors import InputError
 from softclock.likelihood.clock_fit import fit_clock
@@ -117,7 +118,7 @@ def test_the_limit_is_the_posterior_for_very_long_sequences(keys):
     spread = 0.2 * (keys["clock"] > 1)
     analysis = with_loci(analysis, [0.57, 0.3, 0.17, 0.09, 0.07], 10**9, spread, (None, [0, 2, 3, 4]))
     analysis = prepared(analysis, Executor(1))
-    run, limit = posterior(analysis, Executor(1)), limit_of(analysis, Executor(1))
+    run, limit = sample_posterior(analysis, Executor(1)).result, limit_of(analysis, Executor(1))
     finite, exact = Intervals.of(run.draws), Intervals.of(limit.draws)
     assert np.all(abs(finite.mean - exact.mean) < 4 * np.sqrt(2 / 2000) * run.draws.ages.std(axis=(0, 1)))
     assert np.all(abs(finite.width - exact.width) < 4 * np.sqrt(2) * finite.width_error)
@@ -137,14 +138,9 @@ def test_an_age_that_no_locus_sees_is_refused_under_the_strict_clock():
         limit_of(analysis, Executor(1))
 
 
-def test_a_row_of_gaps_counts_as_a_missing_species():
-    analysis = softclock.load(PRIMATES, clock=2, ess=100)
-    first, second = analysis.model.loci
-    patterns = second.data.patterns.copy()
-    patterns[1] = len(second.data.alphabet.symbols) - 1
-    loci = first, replace(second, data=replace(second.data, patterns=patterns))
-    limit = limit_of(replace(analysis, model=replace(analysis.model, loci=loci)), Executor(1))
-    assert limit.analysis.model.loci[1].tree.tips.tolist() == [0, 2, 3, 4, 5]
+def test_a_row_of_gaps_counts_as_a_missing_species(tmp_path):
+    control = write_analysis(tmp_path, loci=[sequences(), sequences() | {"b": "-" * 2000}], clock=2, ess=100)
+    assert softclock.infinite_sites(control).analysis.model.loci[1].tree.tips.tolist() == [0, 2, 3, 4]
 
 
 def test_an_earlier_sample_does_not_stay_beside_a_strict_limit(tmp_path):

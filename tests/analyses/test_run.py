@@ -129,7 +129,7 @@ def test_a_stopped_run_summarises_what_it_has(tmp_path, stop):
     )
     process.send_signal(stop)
     screen = process.communicate(timeout=60)[0]
-    assert process.returncode == 1 and "PARTIAL RUN. Stopped at" in screen and "Traceback" not in screen
+    assert process.returncode == 3 and "PARTIAL RUN. Stopped at" in screen and "Traceback" not in screen
     assert "PARTIAL" in (tmp_path / "out/ages.tsv").read_text()
 
 
@@ -194,19 +194,3 @@ def test_two_runs_cannot_share_a_file_and_a_bad_folder_is_found_first(tmp_path, 
 def test_a_run_that_cannot_fit_in_memory_is_refused():
     with pytest.raises(softclock.InputError, match="GB of memory"):
         run(chains=4, nsample=2_000_000_000, sampfreq=1, print=2)
-
-
-@pytest.mark.parametrize(("kappa_prior", "moved"), [("2 0.5", False), ("30000 100", True)])
-def test_the_report_says_when_the_approximation_has_moved_the_answer(kappa_prior, moved):
-    assert main(["simulate", "--tips", "6", "--sites", "20000", "--seed", "3", "--out", "long", "--quiet"]) == 0
-    result = softclock.run(
-        f"long/{CONTROL}",
-        out="out",
-        seqfile="long/alignment.phy",
-        treefile="long/calibrated.tree",
-        usedata=2,
-        ess=200,
-        kappa_gamma=kappa_prior,
-    )
-    assert any("has moved the answer" in finding for finding in result.findings) == moved
-    assert result.prior is not None

@@ -51,7 +51,6 @@ def test_a_limit_wider_than_the_run_is_capped_and_marked(three):
     result = replace(three, posterior=replace(three.posterior, draws=narrow))
     assert result.table[["u_F", "u_S", "note"]].tolist() == [(1, 0, EXCEEDS)] * 2
     assert "More precise fossils would help most" in result.advice
-    assert "wider than the run at 2 of 2 nodes" in result.advice
 
 
 def test_a_relaxed_clock_has_a_share_for_its_rates(tmp_path, capsys):

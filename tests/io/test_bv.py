@@ -154,7 +154,7 @@ def test_published_analyses(shared):
         if path.parent.name == "branchiopods48":
             with pytest.raises(InputError, match="5 clades"):
                 load(path)
-        else:
+        elif path.parent.name not in ("bears", "five"):  # of priors on ages that we do not have
             analysis = load(path)
             assert analysis.hessian_only or analysis.model.tree.root in analysis.model.calibrations
             assert not analysis.clade_names and "another unit" not in "".join(analysis.notices)

@@ -68,7 +68,7 @@ def test_init_writes_a_file_that_loads_from_anywhere(study, monkeypatch):
     control = Path("dating/mcmctree.ctl").absolute()
     monkeypatch.chdir("my data")
     analysis = softclock.load(control)
-    assert analysis.notices == () and len(control.read_text().splitlines()) < 35
+    assert not analysis.warnings and len(control.read_text().splitlines()) < 35
     assert (len(analysis.model.loci), analysis.model.calibrations[5].limits) == (2, (0.15, 0.3))
 
 

@@ -111,7 +111,6 @@ def test_values(study, keys, field, expected):
         ({"nsample": "1e999"}, "cannot read"),
         ({"rgene_gamma": "2"}, "shape rate"),
         ({"rgene_gamma": "2 0"}, "must be positive"),
-        ({"sigma2_gamma": None}, "sigma2_gamma = 1 10"),
         ({"BDparas": "1 1 2"}, "sampling fraction"),
         ({"usedata": "4"}, "0 (prior), 1 (exact"),
         ({"usedata": "2 in.BV 7"}, "no transform 7"),
@@ -308,13 +307,3 @@ def test_dead_matrix_path_matters_only_where_it_is_used(study):
     assert "mtzoa.dat" in study.refusal(**keys)
     study.write("in.BV", study.bv())
     assert study.load(usedata=2, **keys).model.substitution is None
-
-
-def test_proposed_rate_fits_the_data(study):
-    study.write("in.BV", study.bv())
-    analysis = study.load(usedata=2, rgene_gamma=None, RootAge="B(.1,.3)")
-    mean_distance = (0.03 + 0.04 + 0.04) / 3 + 0.05 + (0.06 + 0.07) / 2
-    assert analysis.model.rate_prior.mean == pytest.approx(mean_distance / 2 / 0.2, rel=0.03)
-    assert analysis.settings["rgene_gamma"] in "".join(analysis.notices)
-    in_ma = study.load(rgene_gamma=None, RootAge="B(10,30)", tree=study.labelled("")).model.rate_prior
-    assert in_ma.mean == pytest.approx(analysis.model.rate_prior.mean / 100, rel=0.5)

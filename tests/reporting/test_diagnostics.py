@@ -68,10 +68,10 @@ def frozen(draws):
         (replace(made_up.draws(length=4000), walkers=True), {}, "converged", 0, "walkers"),
         (shifted(made_up.draws()), {}, "NOT CONVERGED", 3, "(t_n6)"),
         (frozen(made_up.draws()), {}, "NOT CONVERGED", 3, "t_n6 never changed"),
-        (made_up.draws(length=40), {}, "NOT CONVERGED", 0, "too short"),
-        (made_up.draws(chains=1, length=1), {}, "NOT CONVERGED", 0, "too few"),
+        (made_up.draws(length=40), {}, "NOT CONVERGED", 3, "too short"),
+        (made_up.draws(chains=1, length=1), {}, "NOT CONVERGED", 3, "too few"),
         (made_up.draws(), {"gave_up": "gave up at the limit"}, "NOT CONVERGED", 3, "Gave up at the limit."),
-        (made_up.draws(), {"partial": "stopped at 40%"}, "PARTIAL", 1, "Stopped at 40%."),
+        (made_up.draws(), {"partial": "stopped at 40%"}, "PARTIAL", 3, "Stopped at 40%."),
     ],
 )
 def test_verdicts(draws, reasons, status, exit_status, words):

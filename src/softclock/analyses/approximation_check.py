@@ -4,6 +4,7 @@ Scoring some draws exactly settles most cases. Where it cannot, the exact poster
 """
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from softclock.analysis import Analysis, ChainSettings
 from softclock.arrays import Floats
 from softclock.draws import Draws, age_column
 from softclock.errors import InputError
-from softclock.io.findings import counted
+from softclock.io.findings import counted, listing
 from softclock.likelihood.approximation import Quadratic
 from softclock.likelihood.incremental import pack, propose, workspace
 from softclock.model.loci import Alignment, Locus
@@ -38,6 +39,7 @@ LARGEST_ERROR = 0.3
 QUICK_LIKELIHOOD = 1e-4  # seconds; with a slower one the brief sample is of the surrogate, expanded at its own mean
 QUICK_ESS, SLOW_ESS = 500, 100
 N_NAMED = 4
+_UNCOMPARED = re.compile("lnL|r_")
 RECOMPUTE = "recompute it with `softclock hessian`"
 
 
@@ -94,14 +96,15 @@ def check_approximation(analysis: Analysis, draws: Draws, chains: Chains | None,
 
 
 def _scored_alike(chains: Chains, substitution: Substitution, executor: Executor) -> int:
-    """How many draws it took to show that no age moves; 0 if they cannot.
+    """How many draws it took to show that no mean moves; 0 if they cannot.
 
     To first order, a mean moves by its covariance with the exact log likelihood less the approximate one.
     """
     target, model = chains.target, chains.target.model
     n_branches = [locus.tree.n_branches for locus in model.loci]
     thinning = max(round(chains.progress.autocorrelation_time / 3), 1)
-    errors, ages = np.zeros(0), np.zeros((0, model.tree.n_tips - 1))
+    columns = {name: place for name, place in chains.tuned_columns.items() if name != "lnL"}
+    errors, values = np.zeros(0), np.zeros((0, len(columns)))
     parameters: list[Floats] = []
     for positions in chains.further_positions(BATCH, thinning):
         lengths = [np.array(own) for own in zip(*map(target.coordinates, positions), strict=True)]
@@ -109,10 +112,10 @@ def _scored_alike(chains: Chains, substitution: Substitution, executor: Executor
             parameters = list(executor.map(_best_parameters, zip(model.loci, lengths, strict=True), substitution))
         exact = sum(executor.map(_exact, zip(model.loci, lengths, parameters, strict=True), substitution))
         errors = np.append(errors, model.power * (exact - positions[:, LOG_LIKELIHOOD]))
-        ages = np.vstack([ages, positions[:, target.fields.ages]])
+        values = np.vstack([values, target.values(positions, columns)])
         if not errors.std() < LARGEST_ERROR * math.sqrt(sum(n_branches)):
             break
-        shift = abs((errors - errors.mean()) @ (ages - ages.mean(axis=0)) / len(errors) / ages.std(axis=0)).max()
+        shift = abs((errors - errors.mean()) @ (values - values.mean(axis=0)) / len(errors) / values.std(axis=0)).max()
         doubt = CHANCE * errors.std() * math.sqrt(2 / len(errors))  # two draws count as one
         if min(shift + doubt, errors.std()) < LARGE_SHIFT:
             return len(errors)
@@ -158,13 +161,16 @@ def _brief_sample(exact: Model, seed: int, executor: Executor) -> Draws:
 
 def compare_ages(analysis: Analysis, approximate: Draws, exact: Draws) -> Approximation:
     assert analysis.model.substitution
-    means, exact_means = (draws.ages.mean(axis=(0, 1)) for draws in (approximate, exact))
-    spread, exact_spread = (draws.ages.std(axis=(0, 1)) for draws in (approximate, exact))
+    columns = [column for column in approximate.columns if column in exact.columns and not _UNCOMPARED.match(column)]
+    before, after = (draws.values[:, :, list(map(draws.columns.index, columns))] for draws in (approximate, exact))
+    means, exact_means, n_ages = before.mean(axis=(0, 1)), after.mean(axis=(0, 1)), approximate.ages.shape[2]
+    spread, exact_spread = before.std(axis=(0, 1)), after.std(axis=(0, 1))
     shifts, widening = (exact_means - means) / exact_spread, exact_spread / spread
-    error, exact_error = _error_of_mean(approximate), _error_of_mean(exact)
+    error, exact_error = _error_of_mean(before), _error_of_mean(after)
     shifted = abs(shifts) > np.maximum(LARGE_SHIFT, CHANCE * np.hypot(error / widening, exact_error))
     resized = abs(np.log(widening)) > math.log(LARGE_WIDENING) + CHANCE * np.hypot(error, exact_error)
-    moved = sorted(np.flatnonzero(shifted | resized).tolist(), key=lambda row: -abs(shifts[row]))
+    others = [row for row in range(n_ages, len(columns)) if shifted[row]]
+    moved = sorted(np.flatnonzero((shifted | resized)[:n_ages]).tolist(), key=lambda row: -abs(shifts[row]))
     source = f"the exact likelihood ({describe(analysis.model.substitution)})"
     if moved:
         named = [
@@ -173,23 +179,26 @@ def compare_ages(analysis: Analysis, approximate: Draws, exact: Draws) -> Approx
             for row in moved[:N_NAMED]
         ]
         more = [f"and {len(moved) - N_NAMED:,} more"] * (len(moved) > N_NAMED)
-        text = f"A brief run with {source} moves {counted(len(moved), 'age')} of {len(means):,}: "
+        text = f"A brief run with {source} moves {counted(len(moved), 'age')} of {n_ages:,}: "
         text += f"{'; '.join([*named, *more])}."
     else:
         text = (
             f"The approximate likelihood was checked: a brief run with {source} moves no age by {LARGE_SHIFT} "
             "posterior standard deviations, beyond Monte Carlo error."
         )
-    return Approximation(text, [approximate.columns[row] for row in moved], exact_means.tolist(), shifts.tolist())
+    if others:
+        named = [f"{columns[row]} {'higher' if shifts[row] > 0 else 'lower'}" for row in others]
+        text += f" It puts {listing(named)}."
+    moved_ages, moved_others = ([columns[row] for row in rows] for rows in (moved, others))
+    return Approximation(text, moved_ages, exact_means[:n_ages].tolist(), shifts[:n_ages].tolist(), moved_others)
 
 
-def _error_of_mean(draws: Draws) -> Floats:
-    """Of each age, in standard deviations. Quantiles from quadrature, which stand in order, have none."""
-    ages = draws.ages
-    if len(ages) == 1 and (np.diff(ages[0, :, 0]) >= 0).all():
-        return np.zeros(ages.shape[2])
-    n_batches = min(2 * N_BATCHES, ages.shape[1])
-    return np.sqrt(batch_shares(ages, n_batches) / max(n_batches * len(ages) - 1, 1))
+def _error_of_mean(values: Floats) -> Floats:
+    """Of each column, in standard deviations. Quantiles from quadrature, which stand in order, have none."""
+    if len(values) == 1 and (np.diff(values[0, :, 0]) >= 0).all():
+        return np.zeros(values.shape[2])
+    n_batches = min(2 * N_BATCHES, values.shape[1])
+    return np.sqrt(batch_shares(values, n_batches) / max(n_batches * len(values) - 1, 1))
 
 
 def _change(analysis: Analysis, row: int, before: float, after: float, shift: float) -> str:

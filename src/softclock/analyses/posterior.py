@@ -115,7 +115,8 @@ def _attempt(
         sampled.finish()
         return None
     for finding in result.findings:
-        log.warning("%s", finding)
+        if finding in result.warnings:
+            log.warning("%s", finding)
     return replace(sampled, result=replace(result, findings=(*findings, *result.findings)))
 
 
@@ -154,9 +155,8 @@ def _checked(result: Result, chains: Chains | None, executor: Executor) -> Resul
     if not exact_model(model):
         return replace(result, findings=findings)
     log.info("Checking the approximate likelihood against the exact one.")
-    return replace(
-        result, findings=findings, approximation=check_approximation(analysis, result.draws, chains, executor)
-    )
+    found = check_approximation(analysis, result.draws, chains, executor)
+    return replace(result, findings=findings + (found.text,) * bool(found.moved or found.others), approximation=found)
 
 
 def _advance(chains: Chains, observe: Observer | None, checkpoints: Checkpoints | None) -> str:

@@ -20,7 +20,7 @@ from softclock.sampling.position import go_to
 from softclock.sampling.target import Target
 
 # A cell of the grid is halved until it holds at most the first share of the mass, and is level to within the second.
-FINE, ROUGH = (1e-3, 1e-6), (2e-2, 1e-3)
+FINE, ROUGH = (1e-3, 1e-6), (1e-2, 1e-4)
 _MOST_HALVINGS, _NARROWEST = 60, 1e-13
 _BAR_POINTS = np.linspace(-4, 4, 81)
 

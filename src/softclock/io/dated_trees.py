@@ -66,7 +66,7 @@ def _node_labels(result: Result) -> dict[int, str]:
 def format_figtree(result: Result) -> str:
     """MCMCtree's FigTree.tre, in the time unit of `mcmcfile`. MCMCtreeR counts its lines, tabs and brackets."""
     scale = result.analysis.time_scale
-    notes = _prior_note(result) + ([] if result.converged else [result.verdict])
+    notes = _prior_note(result) + ([] if result.status == "converged" else [result.verdict])
     if has_dates(scale):
         latest, before = dates([0, 1], scale)
         notes.append(f"For dates in FigTree, under Time Scale set offset {latest:.10g} and scale {before - latest:g}.")

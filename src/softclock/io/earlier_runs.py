@@ -21,7 +21,7 @@ from softclock.model.specification import LocusPrior, Model
 from softclock.result import Result
 
 _TREE_FILE = re.compile(r"(?!FigTree)(.*\.(tre|trees?|nwk|newick|treefile)|.*tree.*\.txt)", re.IGNORECASE)
-_NOTE_ON_DATES = re.compile(r"offset\s*=", re.IGNORECASE)  # in FigTree.tre
+_NOTE_ON_DATES = re.compile(r"\boffset\s*[-=\d]", re.IGNORECASE)  # in FigTree.tre
 _ENDS_IN_YEAR = re.compile(r"(?<!\d)(19|20)\d\d([-./]\d+)*\D*$")
 
 
