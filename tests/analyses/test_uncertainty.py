@@ -68,6 +68,42 @@ def test_a_relaxed_clock_has_a_share_for_its_rates(tmp_path, capsys):
     assert "Variation in rates" in (tmp_path / "uncertainty.html").read_text()
 
 
+@pytest.mark.parametrize("clock", [1, 2])
+def test_the_limit_is_that_of_endless_sequences_on_the_same_branches(tmp_path, clock):
+    """Over data sets, the mean of w_inf squared is its value at the true lengths, however short the sequences."""
+    design = {"tips": 5, "clock": clock, "model": "JC69", "rate": 0.05, "fossils": 1, "fossil_width": 0.05}
+    design |= {"sigma2": 0.02} if clock > 1 else {}
+    ratios = []
+    for seed in range(1, 9):
+        short, endless = (
+            softclock.simulate(
+                sites=sites, seed=seed, patterns=True, out=tmp_path / f"{seed}-{sites}", **design
+            ).control
+            for sites in (500, 10**7)
+        )
+        found = softclock.uncertainty(short, ess=200).table["w_inf"]
+        limit = softclock.infinite_sites(endless, ess=500).ages
+        ratios.append((found**2).sum() / ((limit["upper"] - limit["lower"]) ** 2).sum())
+    logs = np.log(ratios)
+    assert abs(logs.mean()) < 4 * logs.std(ddof=1) / np.sqrt(len(logs)) < np.log(2)
+
+
+@pytest.mark.parametrize("stage", ["sampling", "limit"])
+def test_uncertainty_resumes_to_the_same_result(tmp_path, stage, caplog):
+    def stop(status):
+        if status.stage == stage and status.fraction > 0.3:
+            raise KeyboardInterrupt
+
+    keys = {"clock": 2, "ess": 300, "report": False}
+    with pytest.raises(KeyboardInterrupt):
+        softclock.uncertainty(THREE, out=tmp_path, observe=stop, seed=-1, **keys)
+    with caplog.at_level("INFO", "softclock"):
+        resumed = softclock.uncertainty(THREE, out=tmp_path, seed=-1, **keys)
+    unbroken = softclock.uncertainty(THREE, seed=resumed.analysis.chain.seed, **keys)
+    assert np.array_equal(resumed.table["u_F"], unbroken.table["u_F"])
+    assert "Continuing" in caplog.text or "finished already" in caplog.text
+
+
 def test_dated_tips_leave_nothing_to_the_fossils_under_the_strict_clock(shared):
     result = softclock.uncertainty(shared / "cases/hiv2/approx.ctl", clock=1, ess=100)
     assert not result.table["u_F"].any()

@@ -31,6 +31,20 @@ def test_check_shows_what_was_understood_and_writes_nothing(study, capsys):
     assert set(Path().iterdir()) == before
 
 
+def test_check_shows_each_tips_date(study):
+    study.load(tree="((a_1990.5,b_2015),c_-20);", TipDate="1 100", RootAge="<30", BDparas=None, usedata=0, seqfile=None)
+    text = " ".join(str(softclock.check("run.ctl")).split())
+    assert "c_-20 -20.00 20.35 a_1990.5 1990.50 0.2450 b_2015 2015.00 0" in text
+
+
+def test_init_takes_a_matrixs_own_sets(study):
+    rows = "".join(f"{name} {row}\n" for name, row in study.sequences.items())
+    matrix = f"#NEXUS\nbegin data;\ndimensions ntax=5 nchar=30;\nformat datatype=dna gap=-;\nmatrix\n{rows};\nend;\n"
+    study.write("m.nex", matrix + "begin sets;\ncharset a = 1-12;\ncharset b = 13-30;\nend;\n")
+    loci = softclock.init("m.nex", "apes.tree", RootAge="<1").analysis.model.loci
+    assert [locus.data.n_sites for locus in loci] == [12, 18]
+
+
 def test_check_finds_overlapping_calibrations(study):
     study.load(tree="(((Homo,Pan)'B(.1,.2)',Gorilla),(Pongo,Hylobates)'B(.01,.1)')'B(.1,.2)';")
     (overlap,) = softclock.check("run.ctl").overlaps

@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import reference_posterior as reference
+from scipy import stats
 from small_models import SIX, draw_position, model_of, with_made_up_fits
 
 from softclock.likelihood.approximation import Quadratic
+from softclock.model.birth_death import kernel_median, kernel_quantiles, kernel_shape
 from softclock.model.loci import BranchFit
-from softclock.model.specification import BirthDeath, Transform
+from softclock.model.specification import BirthDeath, Gamma, Transform
 from softclock.sampling.position import LOG_MU_BAR, LOG_SIGMA2_BAR, go_to
 from softclock.sampling.target import Target
 from softclock.sampling.time_prior import score_ages
@@ -77,6 +79,37 @@ def test_whole_prior_up_to_a_constant(clock, subsets, iid):
             expected += sum(reference.log_clock(model, ages, *locus) for locus in loci)
         gaps.append(go_to(state, position) - expected)
     assert np.ptp(gaps) < 1e-9
+
+
+@pytest.mark.parametrize("iid", [False, True])
+def test_priors_that_are_relative_to_the_roots_age(iid):
+    model, rng, gaps = model_of(subsets=[None] * 2, clock=3, iid=iid), np.random.default_rng(3), []
+    process, tips = BirthDeath(2, 1, 0, 1.8, birth_prior=Gamma(1.5, 0.3)), rng.uniform(0, 1e-3, 6)
+    model = replace(model, sigma2_prior=replace(model.sigma2_prior, relative=True), birth_death=process, tip_ages=tips)
+    target = Target(model)
+    state, fields = target.state([]), target.fields
+    for position in (draw_position(target, rng) for _ in range(5)):
+        position[fields.log_birth] = rng.normal()
+        ages, exp = target.all_ages(position[fields.ages]), np.exp(position)
+        birth, root = exp[fields.log_birth.start], ages[6]
+        fixed = replace(model, birth_death=BirthDeath(birth, birth / 2, 0, 0.9 * birth))
+        expected = reference.log_time_prior(fixed, ages) + stats.loggamma(1.5).logpdf(np.log(0.3 * birth * root))
+        expected += reference.log_prior_over_loci(model.rate_prior, exp[fields.log_mu], exp[LOG_MU_BAR])
+        scaled = root * exp[fields.log_sigma2], root * exp[LOG_SIGMA2_BAR]
+        expected += reference.log_prior_over_loci(model.sigma2_prior, *scaled)
+        loci = zip(position[fields.log_rates].reshape(2, -1), exp[fields.log_sigma2], strict=True)
+        expected += sum(reference.log_clock(model, ages, *locus) for locus in loci)
+        gaps.append(go_to(state, position) - expected)
+    assert np.ptp(gaps) < 1e-8
+
+
+@pytest.mark.parametrize("process", PROCESSES, ids=str)
+def test_the_kernels_median_and_quantiles(process):
+    process, ages = BirthDeath(*process), np.array([0.4, 1.1, 2.5])
+    masses = np.array([reference.kernel(process, age)[0] for age in (0.3, *ages, 3)])
+    assert reference.kernel(process, kernel_median(process, False, 3.0))[0] == pytest.approx(masses[-1] / 2)
+    found = kernel_quantiles(*map(float, kernel_shape(process, False)), np.full(3, 0.3), ages, 3.0)
+    assert found == pytest.approx((masses[1:-1] - masses[0]) / (masses[-1] - masses[0]))
 
 
 @pytest.mark.parametrize("n_states", [4, 20])

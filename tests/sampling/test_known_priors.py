@@ -12,7 +12,7 @@ from small_models import SIX, assert_mean, model_of
 from softclock.analysis import ChainSettings
 from softclock.errors import InputError
 from softclock.model.calibrations import Calibration
-from softclock.model.specification import BirthDeath, FossilError, LocusPrior
+from softclock.model.specification import BirthDeath, FossilError, Gamma, LocusPrior
 from softclock.sampling.sample import finished_chains, sample
 
 SETTINGS = ChainSettings(seed=1, ess=3000)
@@ -59,6 +59,27 @@ def test_dated_tips():
     draws = sample(model, SETTINGS)
     assert_mean(draws["t_n4"], root, GRID_ERROR)
     assert_mean(draws["t_n5"], inner, GRID_ERROR)
+
+
+def test_a_sampled_birth_rate():
+    """The inner node's flanking tips are its own, so its kernel is whole, and the rate keeps its prior."""
+    tips, process = np.array([0.1, 0.3, 0]), BirthDeath(2, 1, 0, 1.8, birth_prior=Gamma(6, 2))
+    model = model_of("((a,b),c);", {4: ("G", 400, 400)}, birth_death=process, tip_ages=tips)
+    draws, inner = sample(model, SETTINGS), []
+    for birth in stats.gamma(6, scale=1 / 2).ppf((np.arange(20) + 0.5) / 20):
+        fixed = replace(model, birth_death=BirthDeath(birth, birth / 2, 0, 0.9 * birth))
+        inner.append(quadrature(fixed, lambda *ages: [*tips, *ages], low=0.3, high=1.3, points=25)[2])
+    assert_mean(draws["birth"] * draws["t_n4"], 3)
+    assert_mean(draws["t_n4"], 1)
+    assert_mean(draws["t_n5"], np.mean(inner), 2 * GRID_ERROR)
+
+
+@pytest.mark.parametrize("iid", [False, True])
+def test_sigma2_relative_to_the_roots_age_leaves_that_age_alone(iid):
+    model = model_of(SIX, {7: ("G", 4, 0.1)}, [None] * 2, clock=3, iid=iid)
+    draws = sample(replace(model, sigma2_prior=replace(model.sigma2_prior, relative=True)), SETTINGS)
+    assert_mean(draws["t_n7"], 40)
+    assert_mean(draws["sigma2_1"] * draws["t_n7"], 0.4)
 
 
 def test_braced_nodes_share_an_age_whose_calibration_counts_once():

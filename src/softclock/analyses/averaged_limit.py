@@ -25,7 +25,7 @@ from softclock.sampling.chains import Chains
 from softclock.sampling.sample import finished_chains
 from softclock.sampling.status import Observer, Status
 
-STRICT_SETS = 200  # of lengths
+STRICT_SETS = 100  # of lengths
 FEWEST_SETS, ESS_PER_SET = 24, 30  # under a relaxed clock there is a set for this much of the run's effective size
 TUNING_ESS, SET_ESS, SET_DRAWS = 300, 100, 400  # the second is of the slowest age
 
