@@ -4,13 +4,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from softclock.diagnostics import Diagnostics
+from softclock.arrays import Floats
+from softclock.diagnostics import Diagnostics, diagnose
 from softclock.draws import Draws
 
 GOOD_RHAT = 1.01
 BAD_RHAT = 1.1
 LEAST_ESS = 200
 POOR_APPROXIMATION = "POOR APPROXIMATION"
+_MODES = (
+    " Each chain is steady by itself, so they are in separate modes, as when fossils conflict with each other or with "
+    "the clock; `softclock compare --leave-one-out` shows which."
+)
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,8 @@ def judge(draws: Draws, columns: list[int], diagnostics: Diagnostics, partial: s
             compared = "walkers and the quarters of the run"
         good = bool(rhat[worst] <= GOOD_RHAT and ess[slowest] >= LEAST_ESS)
         if rhat[worst] > BAD_RHAT:
-            text = f"The {compared} disagree, so do not use these ages: {figures} {longer}"
+            modes = _MODES * (n_chains > 1 and not draws.walkers and _is_steady(draws.values[:, :, columns[worst]]))
+            text = f"The {compared} disagree, so do not use these ages: {figures}{modes} {longer}"
         elif good:
             text = f"The {compared} agree: {figures}"
             if n_chains == 1:
@@ -87,6 +93,11 @@ def judge(draws: Draws, columns: list[int], diagnostics: Diagnostics, partial: s
     if good:
         return Verdict("converged", f"Converged. {text}", 0)
     return Verdict("NOT CONVERGED", f"NOT CONVERGED. {text}", 3)
+
+
+def _is_steady(values: Floats) -> bool:
+    """Whether each chain, alone, would pass."""
+    return all(diagnose(chain[None, :, None]).rhat[0] < BAD_RHAT for chain in values)
 
 
 def _sentence(text: str) -> str:

@@ -67,6 +67,7 @@ def frozen(draws):
         (made_up.draws(chains=1, length=2000), {}, "converged", 0, "One chain cannot"),
         (replace(made_up.draws(length=4000), walkers=True), {}, "converged", 0, "walkers"),
         (shifted(made_up.draws()), {}, "NOT CONVERGED", 3, "(t_n6)"),
+        (shifted(made_up.draws()), {}, "NOT CONVERGED", 3, "separate modes"),
         (frozen(made_up.draws()), {}, "NOT CONVERGED", 3, "t_n6 never changed"),
         (made_up.draws(length=40), {}, "NOT CONVERGED", 3, "too short"),
         (made_up.draws(chains=1, length=1), {}, "NOT CONVERGED", 3, "too few"),

@@ -22,9 +22,10 @@ from softclock.model.specification import Likelihood, Model, Substitution, Trans
 from softclock.model.substitution import describe, parameter_priors, with_priors
 from softclock.parallel import Executor
 from softclock.result import node_name
-from softclock.sampling.chains import Chains
+from softclock.sampling.chains import FIRST_WINDOWS, Chains
 from softclock.sampling.cost import likelihood_seconds
 from softclock.sampling.position import LOG_LIKELIHOOD
+from softclock.sampling.progress import Progress
 from softclock.sampling.stopping import N_BATCHES, batch_shares
 from softclock.table import format_cell
 from softclock.units import date_text, has_dates, shown, unit_name
@@ -87,29 +88,31 @@ def check_approximation(analysis: Analysis, draws: Draws, chains: Chains | None,
     """`draws` are from the approximate model, and `chains` gave them, unless emcee did."""
     exact = exact_model(analysis.model)
     assert exact and exact.substitution
-    if chains and (n_scored := _scored_alike(chains, exact.substitution, executor)):
+    if not chains:
+        return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor))
+    sites = zip(exact.loci, chains.target.coordinates(chains.progress.centre), strict=True)
+    parameters = list(executor.map(_best_parameters, sites, exact.substitution))
+    if n_scored := _scored_alike(chains, exact.substitution, parameters):
         return Approximation(
             f"The approximate likelihood was checked: scoring {n_scored:,} draws with the exact one "
             f"({describe(exact.substitution)}) moves no age by {LARGE_SHIFT} posterior standard deviations."
         )
-    return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor))
+    start = None if likelihood_seconds(exact) < QUICK_LIKELIHOOD else _carried_over(chains, parameters)
+    return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor, start))
 
 
-def _scored_alike(chains: Chains, substitution: Substitution, executor: Executor) -> int:
+def _scored_alike(chains: Chains, substitution: Substitution, parameters: list[Floats]) -> int:
     """How many draws it took to show that no mean moves; 0 if they cannot.
 
     To first order, a mean moves by its covariance with the exact log likelihood less the approximate one.
     """
-    target, model = chains.target, chains.target.model
+    target, model, executor = chains.target, chains.target.model, chains.executor
     n_branches = [locus.tree.n_branches for locus in model.loci]
     thinning = max(round(chains.progress.autocorrelation_time / 3), 1)
     columns = {name: place for name, place in chains.tuned_columns.items() if name != "lnL"}
     errors, values = np.zeros(0), np.zeros((0, len(columns)))
-    parameters: list[Floats] = []
     for positions in chains.further_positions(BATCH, thinning):
         lengths = [np.array(own) for own in zip(*map(target.coordinates, positions), strict=True)]
-        if not parameters:
-            parameters = list(executor.map(_best_parameters, zip(model.loci, lengths, strict=True), substitution))
         exact = sum(executor.map(_exact, zip(model.loci, lengths, parameters, strict=True), substitution))
         errors = np.append(errors, model.power * (exact - positions[:, LOG_LIKELIHOOD]))
         values = np.vstack([values, target.values(positions, columns)])
@@ -129,8 +132,8 @@ def _best_parameters(substitution: Substitution, site: tuple[Locus, Floats]) -> 
     """Where usedata = 1 would have them: their priors, too, can move the answer."""
     from scipy.optimize import minimize
 
-    locus, lengths = site
-    data, priors, typical = pack([locus], substitution), parameter_priors(substitution), lengths.mean(axis=0)
+    locus, typical = site
+    data, priors = pack([locus], substitution), parameter_priors(substitution)
     work = workspace(data)
 
     def misfit(logs: Floats) -> float:
@@ -150,10 +153,28 @@ def _exact(substitution: Substitution, site: tuple[Locus, Floats, Floats]) -> Fl
     return np.array([propose(data, work, 0, draw, parameters) for draw in lengths])
 
 
-def _brief_sample(exact: Model, seed: int, executor: Executor) -> Draws:
-    quick = likelihood_seconds(exact) < QUICK_LIKELIHOOD
-    ess = QUICK_ESS if quick else SLOW_ESS
-    chains = Chains(exact, ChainSettings(seed + 1, chains=2, ess=ess), executor, corrected=quick)
+def _carried_over(chains: Chains, parameters: list[Floats]) -> Progress:
+    """The approximate chains' places and tuning, with the substitution parameters that the exact model adds."""
+    earlier, at, logs = chains.progress, chains.target.fields.log_parameters.start, np.log(np.concatenate(parameters))
+    centre = np.insert(earlier.centre, at, logs)
+    return Progress(
+        earlier.seed,
+        tuple(chain._replace(position=np.insert(chain.position, at, logs)) for chain in earlier.chains),
+        centre,
+        earlier.efforts,
+        expansion=centre,
+        regression=earlier.regression,
+        keys=earlier.keys,
+        steps=earlier.steps,
+        window=len(FIRST_WINDOWS) - 1,
+        end=FIRST_WINDOWS[-1],
+    )
+
+
+def _brief_sample(exact: Model, seed: int, executor: Executor, start: Progress | None = None) -> Draws:
+    """From a `start`, it is a sample of the surrogate."""
+    n_chains, ess = (len(start.chains), SLOW_ESS) if start else (2, QUICK_ESS)
+    chains = Chains(exact, ChainSettings(seed + 1, n_chains, ess=ess), executor, start, corrected=not start)
     while not (chains.finished or chains.worst_ess >= ess):
         chains.advance()
     return chains.draws

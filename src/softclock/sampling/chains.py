@@ -29,6 +29,7 @@ from softclock.sampling.tuning import Quadratics, fit_regression, revise_efforts
 FIRST_WINDOWS, MOST_WINDOWS, SETTLING = (30, 50, 80), 10, 40  # later windows double
 EXPANDED_AFTER = 1  # until this window ends, the exact likelihood's stand-in is sampled without correction
 SETTLED_SHARE = 0.5  # of a column's variance that may lie between batches when tuning ends
+STALE_EXPANSION = 0.15  # see `_distance`
 WINDOW_DRAWS = 200
 ROUND_SECONDS, BLOCK_ROUND = 0.25, 10
 
@@ -184,10 +185,13 @@ class Chains:
         settled = np.quantile(shares, 0.99) < SETTLED_SHARE and shares.max() < 1.5 * SETTLED_SHARE
         length = FIRST_WINDOWS[window] if window < len(FIRST_WINDOWS) else 2 * progress.iterations
         out_of_time = window >= MOST_WINDOWS or (not self.settings.ess and burnin + length > self.settings.burnin)
+        expand = self.exact and progress.window in (EXPANDED_AFTER, EXPANDED_AFTER + 2)
+        if self.exact and not self.corrected:  # the stand-in is then the target, so it must be of the right place
+            expand = self._distance(progress.expansion, centre) > STALE_EXPANSION and not out_of_time
+            settled = settled and not expand
         done = window >= len(FIRST_WINDOWS) and (settled or out_of_time)
         if done:
             length = max(SETTLING, 0 if self.settings.ess else self.settings.burnin - burnin)
-        expand = self.exact and progress.window in (EXPANDED_AFTER, EXPANDED_AFTER + 2)
         return replace(
             progress,
             centre=centre,
@@ -204,6 +208,13 @@ class Chains:
             draws=(),
             log_length_sums=None,
         )
+
+    def _distance(self, first: Floats | None, second: Floats) -> float:
+        """The mean square difference of two positions' log lengths, in standard errors."""
+        if first is None:
+            return math.inf
+        difference = (self.target.log_lengths(first) - self.target.log_lengths(second)).ravel()
+        return float(np.mean(self.sampler.state.pieces["precision"] * difference**2))
 
     def _first_sampling(self, progress: Progress) -> Progress:
         ess = self.settings.ess
