@@ -42,6 +42,7 @@ class Analysis:
     hessian_only: bool = False  # `usedata = 3`
     resume: bool = False  # `checkpoint = 2`: there must be a run to resume
     seed_drawn: bool = False
+    went_exact: bool = False  # the control file's approximation has failed, and the model is the exact one
     settings: dict[str, str] = field(default_factory=dict)  # every key in force, as a control file would give it
     inputs: dict[Path, str] = field(default_factory=dict)  # every file read, with its SHA-256
     notices: tuple[str, ...] = ()  # what the user should know about how the input was understood

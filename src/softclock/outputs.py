@@ -8,12 +8,11 @@ from softclock.analysis import Analysis
 from softclock.io import saved_draws
 from softclock.io.dated_trees import format_annotated, format_figtree, format_timetree
 from softclock.io.destination import Destination
-from softclock.io.findings import listing
 from softclock.io.mcmcfile import write_mcmcfile
 from softclock.io.outfile import format_outfile
 from softclock.io.run_record import format_run_record
-from softclock.reporting.conflicts import Review, review_calibrations, review_table
-from softclock.result import Result, node_name
+from softclock.reporting.conflicts import review_calibrations, review_table
+from softclock.result import Result
 from softclock.table import format_tsv
 
 log = logging.getLogger("softclock")
@@ -69,17 +68,14 @@ def write_summaries(result: Result, destination: Destination, report: bool = Tru
         destination.write(name, format_tsv(table.dtype.names or (), table.tolist()))
     destination.write("timetree.nwk", format_timetree(result))
     destination.write("timetree.nex", format_annotated(result))
-    reviews = review_calibrations(result.analysis, result.draws, result.prior)
     if report:
-        _write_report(result, reviews, destination)
-    if doubtful := [node_name(result.analysis, review.node, 48) for review in reviews if review.doubtful]:
-        how = "The report says how." if report else "`softclock report` shows how."
-        log.warning("Calibrations at odds with the data or each other: %s. %s", listing(doubtful), how)
+        _write_report(result, destination)
 
 
-def _write_report(result: Result, reviews: list[Review], destination: Destination) -> None:
+def _write_report(result: Result, destination: Destination) -> None:
     from softclock.reporting.run_report import build_report
 
+    reviews = review_calibrations(result.analysis, result.draws, result.prior)
     page = build_report(result, reviews)
     _retire_report(destination)
     destination.write("calibrations.tsv", format_tsv(*review_table(reviews, result.analysis)))

@@ -10,6 +10,7 @@ from small_models import assert_mean
 
 import softclock
 from softclock.cli.main import main
+from softclock.io.newick import parse_newick
 
 AUTO = dict.fromkeys(("BDparas", "rgene_gamma", "sigma2_gamma"), "auto")
 DATED = "(((a_1990,b_2015),c_2000),(d_2020,e_1980));"
@@ -54,6 +55,31 @@ def test_nor_does_it_with_dated_tips():
     ]
     assert_same_ages(*runs, 100)
     assert "birth" in runs[0].draws.columns
+
+
+def dated(dates, **keys):
+    """In truth a, c and e are 50 years old, in a tree of 200."""
+    rng, rows = np.random.default_rng(1), {}
+    parsed = parse_newick("(((a:10,b:60):40,c:50):100,(d:120,e:70):80);", "true")
+    states = {parsed.tree.root: rng.integers(4, size=5000)}
+    for node in reversed(parsed.tree.upward):
+        kept = rng.random(5000) < np.exp(-1e-3 * parsed.lengths[node])
+        states[node] = np.where(kept, states[parsed.tree.parent[node]], rng.integers(4, size=5000))
+    for tip, date in enumerate(dates):
+        rows[f"{'abcde'[tip]}_{date}"] = "".join("TCAG"[code] for code in states[tip])
+    tree = "((({},{}),{}),({},{}));".format(*rows)
+    return " ".join(softclock.run(analysis(tree, [rows], TipDate="1 1", **keys)).warnings)
+
+
+def test_dates_that_run_backwards_or_leave_the_root_open_are_pointed_out():
+    assert not dated([0, 50, 0, 50, 0], RootAge="<1000")
+    assert "Later tips are no further" in dated([50, 0, 50, 0, 50], RootAge="<1000")
+    assert "that maximum sets the means" in dated([0, 50, 0, 50, 0], RootAge="<190")
+
+
+def test_a_calibration_that_the_data_overrule_counts_in_the_verdict():
+    result = softclock.run(analysis("(((a,b)'B(0.05,0.06)',c),(d,e))'B(0.9,1.1)';"))
+    assert "Calibrations at odds" in result.warnings[0] and "Read the" in result.verdict
 
 
 def test_a_clock_that_is_set_after_init_is_the_same_model():
@@ -120,7 +146,7 @@ def test_a_prior_that_the_data_fight_is_named(key, keys, caplog):
 def test_ages_that_fight_the_birth_death_prior_are_offered_one_that_suits():
     assert main(["simulate", "--tips", "30", "--sites", "5000", "--clock", "1", "--fossils", "1", "--seed", "1"]) == 0
     keys = {"usedata": 2, "ess": 100}
-    (warning,) = softclock.run("simulated/simulated.ctl", BDparas="20 1 1e-9 c", **keys).findings
+    warning = softclock.run("simulated/simulated.ctl", BDparas="20 1 1e-9 c", **keys).findings[-1]
     assert "fight BDparas" in warning and "younger than it expects" in warning
     assert not softclock.run("simulated/simulated.ctl", BDparas=warning.rpartition("= ")[2][:-1], **keys).findings
 

@@ -99,6 +99,44 @@ def test_every_command_checks(command, caplog):
     assert POOR_APPROXIMATION in caplog.text and "t_n8" in caplog.text
 
 
+@pytest.mark.parametrize("command", [["run", CONTROL, "--set", "print=-1"], ["report", "mcmc.txt"]], ids=lambda c: c[0])
+def test_another_programs_sample_is_checked_too(command, caplog):
+    softclock.run(stale(), write=True, report=False)
+    shutil.rmtree("small.results")
+    caplog.clear()
+    assert main([*command, "--no-report", "--quiet"]) == 0
+    assert POOR_APPROXIMATION in caplog.text and "t_n8" in caplog.text
+
+
+def test_penalized_likelihood_takes_the_alignments_lengths(caplog):
+    age = softclock.pl(stale(), smoothing=100).age("a", "b")
+    assert "not those of the alignment" in caplog.text
+    assert age == softclock.pl(CONTROL, smoothing=100, usedata=1).age("a", "b")
+    caplog.clear()
+    softclock.pl(with_hessian(sequences()), smoothing=100)
+    assert "not those of the alignment" not in caplog.text
+
+
+def test_a_check_that_lacks_only_the_model_says_so():
+    assert "state model and alpha" in softclock.run(stale(alpha=None)).warnings[0]
+
+
+def test_a_finding_that_the_first_release_stored_reaches_the_verdict():
+    softclock.run(with_hessian(sequences()), out="out", report=False)
+    arrays = dict(np.load("out/draws.npz"))
+    saved = json.loads(arrays["description"].item())
+    del saved["approximation"]
+    saved["findings"] = ["The approximate likelihood has moved the answer. 404 draws would put t_n8 higher."]
+    np.savez("out/draws.npz", **arrays | {"description": json.dumps(saved).encode()})
+    assert softclock.report("out").ages["approximation"].tolist() == ["agrees", "agrees", "moved", "agrees"]
+
+
+def test_an_exact_run_in_the_folder_is_no_failed_approximation():
+    softclock.run(write_analysis(Path(), TREE), out="out", report=False)
+    result = softclock.run(CONTROL, usedata=2, out="out", report=False)
+    assert result.analysis.model.likelihood == Likelihood.APPROXIMATE
+
+
 def test_auto_never_reads_in_bv(monkeypatch):
     monkeypatch.setattr(load, "EXACT_WORK", 0)
     result = softclock.run(stale(usedata="auto"))

@@ -15,7 +15,7 @@ ROOT, AFRICAN, HOMININI, ASIAN = 5, 6, 7, 8
 PLACED = "name,tips,placement,min,max\nroot,,crown,15,30\n"
 SPELLINGS = {
     1e-6: ["years", "yr", "yrs BP", "cal yr BP", "ybp", "years ago"],
-    1e-3: ["ka", "kya", "KYA", "ky", "kyr BP", "thousand years", "1000 years", "thousands of years ago"],
+    1e-3: ["ka", "kya", "KYA", "ky", "kyr BP", "ka cal BP", "thousand years", "1000 years", "thousands of years ago"],
     1: ["Ma", "Mya", "MY", "Myrs", "m.y.a.", "million years", "millions of years", "10\u2076 years", "Ma BP"],
     100: ["100 Myr", "x100 Ma", "100Ma"],
     1e3: ["Ga", "Gya", "Bya", "byr", "billion years ago"],

@@ -35,4 +35,6 @@ def test_each_branch_against_a_regression_on_all_distances(seed, dated):
 
         room = lengths[tree.children[tree.root]].sum() if tree.parent[node] == tree.root else lengths[node]
         assert found.spreads[node] == pytest.approx(minimize_scalar(spread, bounds=(0, room)).fun, rel=1e-4)
-        assert found.heights[node] == pytest.approx((distances[node] + found.places[node] * signs)[counted].mean())
+        depths = (distances[node] + found.places[node] * signs)[counted]
+        assert found.heights[node] == pytest.approx(depths.mean())
+        assert found.rates[node] == pytest.approx(-np.polyfit(ages[counted], depths, 1)[0] if dated else 0)

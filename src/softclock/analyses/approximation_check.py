@@ -85,7 +85,7 @@ def exact_model(model: Model) -> Model | None:
 
 
 def check_approximation(analysis: Analysis, draws: Draws, chains: Chains | None, executor: Executor) -> Approximation:
-    """`draws` are from the approximate model, and `chains` gave them, unless emcee did."""
+    """`draws` are from the approximate model, and `chains` gave them, unless emcee or another program did."""
     exact = exact_model(analysis.model)
     assert exact and exact.substitution
     if not chains:
@@ -97,7 +97,7 @@ def check_approximation(analysis: Analysis, draws: Draws, chains: Chains | None,
             f"The approximate likelihood was checked: scoring {n_scored:,} draws with the exact one "
             f"({describe(exact.substitution)}) moves no age by {LARGE_SHIFT} posterior standard deviations."
         )
-    start = None if likelihood_seconds(exact) < QUICK_LIKELIHOOD else _carried_over(chains, parameters)
+    start = None if _is_quick(exact) else _carried_over(chains, parameters)
     return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor, start))
 
 
@@ -171,10 +171,13 @@ def _carried_over(chains: Chains, parameters: list[Floats]) -> Progress:
     )
 
 
+def _is_quick(exact: Model) -> bool:
+    return likelihood_seconds(exact) < QUICK_LIKELIHOOD
+
+
 def _brief_sample(exact: Model, seed: int, executor: Executor, start: Progress | None = None) -> Draws:
-    """From a `start`, it is a sample of the surrogate."""
-    n_chains, ess = (len(start.chains), SLOW_ESS) if start else (2, QUICK_ESS)
-    chains = Chains(exact, ChainSettings(seed + 1, n_chains, ess=ess), executor, start, corrected=not start)
+    n_chains, ess = len(start.chains) if start else 2, QUICK_ESS if _is_quick(exact) else SLOW_ESS
+    chains = Chains(exact, ChainSettings(seed + 1, n_chains, ess=ess), executor, start, corrected=_is_quick(exact))
     while not (chains.finished or chains.worst_ess >= ess):
         chains.advance()
     return chains.draws

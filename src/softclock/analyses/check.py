@@ -1,12 +1,13 @@
 """Read everything, sample nothing, and say how it was understood."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from scipy.special import gammaincinv
 
+from softclock.analyses.approximation_check import exact_model
 from softclock.analysis import Analysis
 from softclock.draws import age_column
 from softclock.io.data import species_with_data
@@ -239,3 +240,9 @@ def _run(analysis: Analysis, cost: Forecast | None) -> Lines:
     seed = "a new seed for each run" if analysis.seed_drawn else f"seed {chain.seed}"
     yield f"{counted(chain.chains, 'chain')} ({chain.sampler}), {length}; {seed}."
     yield from describe_forecast(cost, chain)
+    if exact := exact_model(analysis.model):
+        if analysis.reads_hessian:
+            yield "Checking the approximation can take as long again."
+        else:
+            yield "If the exact likelihood has to take over:"
+            yield next(describe_forecast(forecast(replace(analysis, model=exact)), chain))

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 
@@ -13,6 +14,7 @@ from softclock.analyses.root_check import root_warnings
 from softclock.analysis import Analysis
 from softclock.errors import InputError
 from softclock.io.destination import Destination
+from softclock.io.load import load_with
 from softclock.io.saved_fits import SavedFits
 from softclock.machine import usable_memory
 from softclock.model.specification import Likelihood
@@ -76,7 +78,7 @@ def sample_posterior(
 def _exact_in_reserve(analysis: Analysis, threads: int) -> Analysis | None:
     if analysis.reads_hessian or not (model := exact_model(analysis.model)):
         return None
-    exact = replace(analysis, model=model, notices=(*analysis.notices, WENT_EXACT), resume=False)
+    exact = replace(analysis, model=model, notices=(*analysis.notices, WENT_EXACT), resume=False, went_exact=True)
     return exact if forecast(exact, threads).bytes < usable_memory() else None
 
 
@@ -114,9 +116,7 @@ def _attempt(
         log.info("%s", result.approximation.text)
         sampled.finish()
         return None
-    for finding in result.findings:
-        if finding in result.warnings:
-            log.warning("%s", finding)
+    _warn_of_findings(result)
     return replace(sampled, result=replace(result, findings=(*findings, *result.findings)))
 
 
@@ -147,12 +147,31 @@ def sample_unchecked(
     return Sampled(result, chains, checkpoints)
 
 
+def checked_summary(summary: Result, executor: Executor) -> Result:
+    """A sample file gets a run's checks, as far as its control file's data are still at hand."""
+    analysis, model = summary.analysis, summary.analysis.model
+    if not summary.imported or summary.findings or summary.approximation:
+        return summary
+    if model.loci and model.likelihood == Likelihood.APPROXIMATE:
+        with suppress(InputError):
+            control = next(iter(analysis.inputs))
+            whole = load_with(control, analysis.settings | {"print": 1, "checkpoint": None})
+            analysis = replace(analysis, model=whole.model, inputs=analysis.inputs | whole.inputs)
+    summary = _checked(replace(summary, analysis=analysis), None, executor)
+    _warn_of_findings(summary)
+    return summary
+
+
+def _warn_of_findings(result: Result) -> None:
+    for finding in result.findings:
+        if finding in result.warnings:
+            log.warning("%s", finding)
+
+
 def _checked(result: Result, chains: Chains | None, executor: Executor) -> Result:
     analysis, model = result.analysis, result.analysis.model
-    if not model.uses_data:
-        return result
     findings = tuple(prior_warnings(analysis, result.draws))
-    if not exact_model(model):
+    if not (model.loci and model.uses_data and exact_model(model)):
         return replace(result, findings=findings)
     log.info("Checking the approximate likelihood against the exact one.")
     found = check_approximation(analysis, result.draws, chains, executor)

@@ -1,4 +1,4 @@
-"""Do the data fight a prior? Rules of thumb on the draws, each of which names the key to look at."""
+"""Do the data fight a prior or a calibration? Rules of thumb on the draws, which name what to look at."""
 
 import math
 import re
@@ -8,11 +8,15 @@ from itertools import islice
 import numpy as np
 from scipy.special import gammainc
 
+from softclock.analyses.scale_limit import dated_tips
 from softclock.analysis import Analysis
 from softclock.arrays import Floats
 from softclock.draws import Draws
+from softclock.io.findings import listing
 from softclock.model.birth_death import kernel_quantiles, kernel_shape
-from softclock.model.specification import Gamma, Likelihood, LocusPrior, Model
+from softclock.model.specification import Gamma, LocusPrior, Model
+from softclock.reporting.conflicts import review_calibrations
+from softclock.result import node_name
 
 TAIL = 0.01  # of the prior, beyond the posterior's median
 LARGE_PULL = 0.75  # in posterior standard deviations
@@ -22,8 +26,17 @@ N_DRAWS = 200
 
 def prior_warnings(analysis: Analysis, draws: Draws) -> Iterator[str]:
     model = analysis.model
-    if model.likelihood == Likelihood.NONE or model.power != 1:
+    if doubtful := [
+        node_name(analysis, each.node, 48) for each in review_calibrations(analysis, draws) if each.doubtful
+    ]:
+        yield f"Calibrations at odds with the data or each other: {listing(doubtful)}. The report says how."
+    if not model.loci or not model.uses_data or model.power != 1:
         return
+    if dated_tips(model) and _reaches_maximum(model, draws.ages[:, :, 0]):
+        yield (
+            "The tips' dates do not hold the root's age below the maximum of its calibration, so that maximum sets the "
+            "means and the older limits. Give the tightest that you can defend, and report how the dates vary with it."
+        )
     priors: dict[str, Gamma | None] = {"mu": model.rate_prior, "sigma2": model.sigma2_prior}
     if substitution := model.substitution:
         priors |= {"kappa": substitution.kappa_prior, "alpha": substitution.alpha_prior}
@@ -31,6 +44,12 @@ def prior_warnings(analysis: Analysis, draws: Draws) -> Iterator[str]:
         if prior:
             yield from islice(_gamma_warnings(name, prior, draws), 1)
     yield from _birth_death_warnings(model, draws)
+
+
+def _reaches_maximum(model: Model, roots: Floats) -> bool:
+    """With the bulk of the draws, or with a tail so long that it carries the mean."""
+    upper_quartile, upper = np.quantile(roots, [0.75, 0.975])
+    return bool(roots.mean() > upper_quartile or model.calibrations[model.tree.root].cdf(upper) > 0.9)
 
 
 def _gamma_warnings(name: str, prior: Gamma, draws: Draws) -> Iterator[str]:
@@ -46,7 +65,7 @@ def _gamma_warnings(name: str, prior: Gamma, draws: Draws) -> Iterator[str]:
 def _governed(draws: Draws, prior: Gamma, name: str) -> list[Floats]:
     """The draws of each quantity that has this gamma prior."""
     own = [draws[column] for column in draws.columns if re.fullmatch(rf"{name}(_[A-Z]{{2}})?_?\d*", column)]
-    if not isinstance(prior, LocusPrior):
+    if not isinstance(prior, LocusPrior) or not own:
         return own
     mean = draws[f"{name}_bar"] if prior.iid else np.mean(own, axis=0)
     return [mean * draws.ages[:, :, 0] if prior.relative else mean]

@@ -5,6 +5,8 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from softclock.analyses.effective_prior import with_prior
+from softclock.analyses.posterior import checked_summary
 from softclock.errors import InputError
 from softclock.io.destination import Destination
 from softclock.io.earlier_runs import find_sample, read_run
@@ -43,6 +45,9 @@ def report(
     result = pool_results([read_run(sample, given[0], given[1], overrides) for sample in samples], samples)
     if discard:
         result = _without_start(result, discard)
+    if result.imported:
+        with Executor(threads, scheduler) as executor:
+            result = checked_summary(result, executor)
     if not write and out is None:
         return result
 
@@ -51,8 +56,6 @@ def report(
     folder = out or (samples[0].parent if redrawn else f"{name}.results")
     with Destination(name, folder, [*samples, *result.analysis.inputs]) as destination:
         if report:
-            from softclock.analyses.effective_prior import with_prior
-
             with Executor(threads, scheduler) as executor:
                 result = with_prior(result, executor)
         if redrawn:

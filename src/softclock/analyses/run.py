@@ -7,7 +7,7 @@ from pathlib import Path
 from softclock.analyses.check import describe_age_prior
 from softclock.analyses.effective_prior import with_prior
 from softclock.analyses.hessian import Hessians, hessian
-from softclock.analyses.posterior import sample_posterior
+from softclock.analyses.posterior import checked_summary, sample_posterior
 from softclock.analysis import Analysis
 from softclock.io.destination import Destination
 from softclock.io.findings import counted, listing
@@ -48,7 +48,7 @@ def run(
         _introduce(analysis)
     with ExitStack() as stack:
         executor = stack.enter_context(Executor(threads, scheduler))
-        summary = summarise_sample(analysis) if analysis.print_level < 0 else None
+        summary = checked_summary(summarise_sample(analysis), executor) if analysis.print_level < 0 else None
         if not (write or out is not None):
             return summary or sample_posterior(analysis, executor, observe).result
         inputs = (summary.analysis if summary else analysis).inputs

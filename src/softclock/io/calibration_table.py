@@ -166,10 +166,16 @@ def _read_row(
         annotation = _ages(given, columns, name)
     except ValueError as error:
         raise InputError(f"{place}: on {excerpt(name) or tree.describe(node)}, {error}") from None
+    says_stem = re.search(r"(?<![a-z])stem(?![a-z])", name, re.IGNORECASE)
     if not stem:
+        if says_stem and "placement" not in given:
+            findings.warn(
+                f"{place}: {excerpt(name)} dates the common ancestor of its tips. If they span only the crown, "
+                "add a column placement, with stem in this row."
+            )
         return [TableRow(node, replace(annotation, name=name), place)]
     parent = _stem_node(tree, node, place)
-    if re.search(r"(?<![a-z])stem(?![a-z])", name, re.IGNORECASE):
+    if says_stem:
         return [TableRow(parent, replace(annotation, name=name), place, stem=True)]
     crown = [TableRow(node, Annotation(name=name), place)] * (node >= tree.n_tips)
     return [TableRow(parent, annotation, place, stem=True), *crown]

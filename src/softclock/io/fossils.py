@@ -250,7 +250,10 @@ class Fossils:
             warn("Nothing sets a minimum age; the rate prior alone will.")
         others = max((age for ages in spans.values() for age in ages if math.isfinite(age)), default=math.inf)
         if math.isfinite(root[1]) and root[1] > 50 * others:
-            warn(f"The root may be {root[1]:g} old, but no other bound passes {others:g}. Are they in one unit?")
+            high, rest = (
+                f"{age * (self.ma_per_unit or 1):g}{' Ma' * bool(self.ma_per_unit)}" for age in (root[1], others)
+            )
+            warn(f"The root may be {high} old, but no other bound passes {rest}. Are they in one unit?")
 
 
 def span(calibration: Calibration) -> tuple[float, float]:

@@ -348,6 +348,10 @@ class _Loader:
             raise InputError(f"{self.control.place('usedata')}: continuous characters have no Hessian; set usedata = 1")
         if bv_path:
             loci = reader.with_fits(bv_path, loci)
+            if self.needs_priors and all(locus.data for locus in loci) and not states_model(self.control):
+                self.control.warn(
+                    "usedata", "the approximate likelihood is not checked against the alignment; state model and alpha."
+                )
         elif loci and mode in (APPROXIMATE, HESSIAN):
             self._require_fittable(loci)
             reader.require_two_species(loci)

@@ -12,8 +12,8 @@ _AGO = r"(?:\s?(?:ago|old|bp|before present))?"
 _MA_PER_UNIT = {
     rf"(?:m(?:a|y[ar]?|yrs|\.y\.(?:a\.?)?)|(?:millions?|mio\.?|m)\s(?:of\s)?{_YEARS}){_AGO}": 1.0,
     rf"(?:g(?:a|y[ar]?|yrs)|by(?:a|rs?)|b\.y\.(?:a\.?)?|billions?\s(?:of\s)?{_YEARS}){_AGO}": 1e3,
-    rf"(?:cal\.?\s)?(?:k(?:a|y[ar]?|yrs)|tya|(?:thousands?|k)\s(?:of\s)?{_YEARS}){_AGO}": 1e-3,
-    rf"(?:cal\.?\s)?(?:{_YEARS}{_AGO}|ya|y?bp)": 1e-6,
+    rf"(?:cal\.?\s)?(?:k(?:a|y[ar]?|yrs)|tya|(?:thousands?|k)\s(?:of\s)?{_YEARS})(?:\scal\.?)?{_AGO}": 1e-3,
+    rf"(?:cal\.?\s)?(?:{_YEARS}(?:\scal\.?)?{_AGO}|ya|y?bp)": 1e-6,
 }
 UNIT = "|".join(_MA_PER_UNIT)
 FORMS = "write B(min, max), >min, <max, or a density such as G(shape, rate)"

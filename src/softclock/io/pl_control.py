@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -57,6 +58,12 @@ def problem_of_control(
     for node in model.calibrations.keys() - densities.keys():
         lower[node], upper[node] = model.calibrations[node].limits
     with Executor(threads) as executor:
+        if stale := [index for index, found in enumerate(executor.map(_is_stale, loci, model.substitution)) if found]:
+            findings.warn(
+                f"{path}: the Hessian file's branch lengths are not those of the alignment under the stated model, in "
+                f"locus {listing([index + 1 for index in stale])}. The alignment's are used."
+            )
+            loci = [replace(locus, fit=None) if index in stale else locus for index, locus in enumerate(loci)]
         lengths, implied = zip(*executor.map(_lengths_and_sites, loci, model.substitution), strict=True)
     sites = _sites(control, implied)
     on_root = tuple(node for node in tree.children[tree.root] if node < tree.n_tips)
@@ -68,6 +75,17 @@ def problem_of_control(
     findings.raise_problems()
     counts = [branches * count for branches, count in zip(lengths, sites, strict=True)]
     return analysis, with_shared_counts(problem, [locus.tree for locus in loci], counts), anchor
+
+
+def _is_stale(substitution: Substitution | None, locus: Locus) -> bool:
+    """Whether in.BV's lengths differ from the alignment's by over a standard error each, apart from their scale."""
+    if not (locus.fit and substitution and isinstance(locus.data, Alignment)):
+        return False
+    from softclock.likelihood.fit import fit_branches
+
+    given, found = locus.fit.lengths, fit_branches(locus, substitution).lengths
+    found = found * given.sum() / (found.sum() or 1)
+    return bool(np.mean(-np.diag(locus.fit.hessian) * given * 4 * (np.sqrt(given) - np.sqrt(found)) ** 2) > 1)
 
 
 def _lengths_and_sites(substitution: Substitution | None, locus: Locus) -> tuple[Floats, float]:

@@ -46,7 +46,7 @@ def format_run_record(result: Result) -> str:
         shifts = dict(zip(draws.columns, found.shifts, strict=False))
         record["approximation"] = {
             "finding": found.text,
-            "moved": {node: round(shifts[node], 2) for node in found.moved},
+            "moved": {node: shifts.get(node) for node in found.moved},
         }
     if result.fossil_errors is not None:
         record["fossil_errors"] = {f"t_n{node + 1}": float(chance) for node, chance in result.fossil_errors.items()}

@@ -4,6 +4,7 @@ The arrays `posterior` and `prior` are chain x draw x column; `description` is J
 """
 
 import json
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -95,10 +96,18 @@ def read_result(path: Path) -> Result:
             samples["posterior"],
             prior=samples.get("prior"),
             findings=tuple(saved["findings"]),
-            approximation=Approximation(**saved["approximation"]) if saved.get("approximation") else None,
+            approximation=_restore_approximation(saved),
             fossil_errors=dict(saved["fossil_errors"]) if saved["fossil_errors"] else None,
             **{name: saved[name] for name in _RESULT_FIELDS},
         )
+
+
+def _restore_approximation(saved: dict[str, Any]) -> Approximation | None:
+    if "approximation" in saved:
+        return saved["approximation"] and Approximation(**saved["approximation"])
+    # Release 0.1.0 stored only a sentence.
+    text = next((text for text in saved["findings"] if text.startswith("The approximate likelihood has moved")), "")
+    return Approximation(text, re.findall(r"t_n\d+", text)) if "t_n" in text else None
 
 
 def describe_model(model: Model) -> dict[str, Any]:

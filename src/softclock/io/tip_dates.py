@@ -26,10 +26,11 @@ _FORM = "end each name with its date, as in A_1994.5 or A_1994-07-21"
 # Endings whose last number is not a date, each with what it is.
 _NOT_DATES = {
     r"(?<![\dA-Za-z])\d\d?([-/.])\d\d?\1\d{4}\D*$": f"the day and the month could be in either order; {_FORM}",
-    r"\d[_ ]?(?:(?i:BCE?|(?:cal_?)?(?:[km]?yr?)?BP|ka|kya|kyr|mya)|Ma)$": (
+    r"\d[_ ]?(?:(?i:BCE?|(?:cal_?)?(?:[km]?yr?)?BP|ka|[km]y[ar]?|ya|(?:y|yrs?|years)_?ago)|Ma)$": (
         "larger dates are later, so write a time before year 0, or before the present, with a sign, as in A_-3000"
     ),
     r"(?:(?<![A-Za-z])[A-Z]{2}_?\d{6,}|EPI_ISL_\d+)(?:\.\d)?\D*$": f"that is an accession number; {_FORM}",
+    r"(?<![\dA-Za-z])\d\d([-/.])\d\d\1\d\d\D*$": f"any of the three numbers could be the year; {_FORM}",
     rf"(?<!\d){_YEAR}-{_YEAR}\D*$": f"that is a range of years; {_FORM}",
     rf"(?<!\d){_YEAR}\D.*(?<![^\W_])\d+-\d+$": f"a year is followed by a range; {_FORM}",
     r"(?<![^\W_])\d[\d.]*+[eE][-+]?\d\d?$": "write the number without an exponent",
@@ -74,6 +75,8 @@ def _review_numbers(
     for ending, reason in _NOT_DATES.items():
         _refuse(names, [re.search(ending, text) for text in texts], reason, source)
     _refuse(names, ~np.isfinite(dates), _FORM, source)
+    if all(re.search(rf"(?<![\d.]){_YEAR}(0[1-9]|1[0-2])\D*$", text) for text in texts):
+        _refuse(names, dates, "write a year and a month as 2020-03", source)
     endings = [found for text in texts if (found := _LAST_NUMBER.search(text))]
     is_year = (abs(dates) >= 1800) & (abs(dates) < 2100)
     n_years = np.array([len(set(_YEAR_WITHIN.findall(re.sub(r"(?<=\d{4})\.\d+", "", text)))) for text in texts])

@@ -14,6 +14,7 @@ class Rootings(NamedTuple):
     places: Floats  # how far above the node
     spreads: Floats  # the standard deviation of the root-to-tip distances about the clock
     heights: Floats  # their mean
+    rates: Floats  # how much they grow with the tips' dates; 0 without those
 
 
 def rootings(tree: Tree, lengths: Floats, counted: Bools, tip_ages: Floats | None = None) -> Rootings:
@@ -44,4 +45,8 @@ def rootings(tree: Tree, lengths: Floats, counted: Bools, tip_ages: Floats | Non
     curvature = n_tips - (signs[:, 1:] ** 2).sum(axis=1)
     places = np.divide(-slope, curvature, out=lengths.copy(), where=curvature > 1e-9).clip(0, room)
     spreads = np.sqrt((constant + places * (2 * slope + places * curvature)).clip(0) / n_tips)
-    return Rootings(places, spreads, (whole_reach[:, 0] + places * signs[:, 0]) / n_tips)
+    sums, rates = whole_reach + places[:, None] * signs, np.zeros(tree.n_nodes)
+    if tip_ages is not None:
+        centred = (tip_ages - tip_ages[counted].mean()) * counted
+        rates = -sums[:, 1:] @ (centred @ basis) / (centred @ centred)
+    return Rootings(places, spreads, sums[:, 0] / n_tips, rates)

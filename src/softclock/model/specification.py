@@ -110,4 +110,4 @@ class Model:
 
     @property
     def uses_data(self) -> bool:
-        return self.likelihood != Likelihood.NONE and self.power > 0
+        return self.likelihood != Likelihood.NONE and self.power > 1e-100  # MCMCtree's users write 1e-300 for 0
