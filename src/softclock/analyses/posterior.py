@@ -12,6 +12,7 @@ from softclock.analyses.prior_check import prior_warnings
 from softclock.analyses.resuming import Checkpoints, is_checkpointed
 from softclock.analyses.root_check import root_warnings
 from softclock.analysis import Analysis
+from softclock.diagnostics import LEAST_DRAWS
 from softclock.errors import InputError
 from softclock.io.destination import Destination
 from softclock.io.load import load_with
@@ -96,9 +97,9 @@ def _attempt(
     analysis = prepared(analysis, executor, checkpoints.fits if checkpoints else None)
     if may_fail and not has_sound_hessians(analysis.model):
         return None
-    findings = (
-        review_hessians(analysis.model) if analysis.model.likelihood == Likelihood.APPROXIMATE and not may_fail else []
-    )
+    findings = []
+    if analysis.model.likelihood == Likelihood.APPROXIMATE and not may_fail:
+        findings += review_hessians(analysis.model)
     if analysis.model.likelihood in (Likelihood.EXACT, Likelihood.APPROXIMATE):
         findings += root_warnings(analysis.model, executor)
     for finding in findings:
@@ -170,6 +171,8 @@ def _warn_of_findings(result: Result) -> None:
 
 def _checked(result: Result, chains: Chains | None, executor: Executor) -> Result:
     analysis, model = result.analysis, result.analysis.model
+    if result.draws.values.shape[1] < LEAST_DRAWS:  # the verdict says so
+        return result
     findings = tuple(prior_warnings(analysis, result.draws))
     if not (model.loci and model.uses_data and exact_model(model)):
         return replace(result, findings=findings)
