@@ -37,7 +37,7 @@ def plot_result_tree(ax: Axes, result: Result) -> None:
         scale=analysis.time_scale,
     )
     if result.distribution == "Prior":
-        ax.set_title("Prior: no sequences were used", loc="left")
+        ax.set_xlabel(f"{ax.get_xlabel()}, from the prior alone")
 
 
 def plot_density(ax: Axes, sample: Floats, *, fill: bool = False, **style: Any) -> float:

@@ -235,7 +235,7 @@ def _convergence(page: Page, result: Result) -> None:
     with page.figure("traces", caption, (WIDTH, 0.4 + 1.3 * n_rows)) as figure:
         for index, column in enumerate(chosen):
             plots.plot_trace(figure.add_subplot(n_rows, 2, index + 1), result, str(column))
-        figure.supxlabel("Draw", fontsize=8)
+        figure.supxlabel(f"Draw from the {result.distribution.lower()}", fontsize=8)
     if np.isfinite(rows["rhat"]).any():
         caption = "Left: the points should lie on the line. Right: they should lie below and right of the dashed lines."
         with page.figure("convergence", caption, (WIDTH, 2.7)) as figure:
