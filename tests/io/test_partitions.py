@@ -120,3 +120,8 @@ def test_real_schemes(shared):
     job = shared / "jobs" / "vertebrates"
     assert len(read_partitions(job / "partitioned.best_scheme.nex", {job: 9587}, Findings())) == 21
     assert holds_partitions(shared / "jobs" / "fishes" / "matrix.nex")
+
+
+def test_excluded_sites_that_stay_in_are_pointed_out(study):
+    parts, warnings = read(study, SETS + "exset * bad = 1-2;\nend;")
+    assert parts[0] == RNA and "excludes are kept" in warnings

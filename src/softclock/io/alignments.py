@@ -14,7 +14,7 @@ from softclock.arrays import Floats
 from softclock.errors import InputError
 from softclock.io.findings import Findings, Species, counted
 from softclock.io.limits import require_memory
-from softclock.io.partitions import SETS
+from softclock.io.partitions import EXCLUSION, SETS
 from softclock.io.phylip import SKIPPED, Block, PhylipReader
 from softclock.io.text import excerpt, line_at, read_text, without_comments
 from softclock.model.loci import DNA, Alignment, Alphabet
@@ -23,7 +23,6 @@ _SAME_AS_FIRST, _INVALID = 254, 255
 _CHUNK = 2**16
 _NEXUS_MATRIX = re.compile(r";\s*+matrix\b", re.IGNORECASE)
 _NEXUS_COMMAND = re.compile(r"(?<=;)\s*+((?:dimensions|format)\b[^;]{0,1000}+;)", re.IGNORECASE)
-_EXCLUSION = re.compile(r";\s*+(exset\s*+\*|exclude\s)[^;]*?\w", re.IGNORECASE)
 _POLYMORPHISM = re.compile(r"(?m:^[ \t]*+'[^'\n]*+')|[({]([A-Za-z, ]{1,60}+)[)}]")
 
 
@@ -91,7 +90,7 @@ def _nexus(text: str, path: Path, species: Species, findings: Findings) -> Block
     rows, end, commands = text[matrix.end() :].partition(";")
     if _NEXUS_MATRIX.search(end + commands):
         findings.warn(f"{path}: only its first matrix is read; give each other one a file of its own.")
-    if _EXCLUSION.search(end + commands):
+    if EXCLUSION.search(end + commands):
         findings.warn(f"{path}: the sites that it excludes are kept, unless a partition file leaves them out.")
     rows = _POLYMORPHISM.sub(ambiguity, rows) if "(" in rows or "{" in rows else rows
     reader = PhylipReader(f"{header}\n{rows}", path, species, findings, line_at(text, matrix.end()) - 1)

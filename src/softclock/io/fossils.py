@@ -41,9 +41,6 @@ class Fossils:
             return "RootAge" if self.root_age and self.calibrations.get(node) is self.root_age else "the root"
         return f"{excerpt(self.names.get(node, ''))} {self.tree.describe(node)}".strip()
 
-    def _warn(self, key: str, notice: str) -> None:
-        self.control.findings.warn(f"{self.control.place(key)}: {notice}")
-
     def gather(self, species: SpeciesTree, table: list[TableRow]) -> None:
         self._stems = {row.node for row in table if row.stem and row.annotation.calibration}
         for row in table:
@@ -131,14 +128,14 @@ class Fossils:
         control = self.control
         if not control.switch("duplication"):
             if groups and "duplication" in control:
-                self._warn("duplication", "duplication = 0, so the tree's #n labels are ignored.")
+                self.control.warn("duplication", "duplication = 0, so the tree's #n labels are ignored.")
             elif groups:
                 label, (node, *_) = next(iter(groups.items()))
                 cure = "set duplication = 1 to give nodes with one label one age, or duplication = 0 to ignore labels"
                 control.findings.refuse(species.places[node], f"{self.describe(node)} has the label #{label}; {cure}")
             return
         if not groups:
-            self._warn("duplication", "duplication = 1, but the tree has no #n labels, so no ages are shared.")
+            self.control.warn("duplication", "duplication = 1, but the tree has no #n labels, so no ages are shared.")
         for label, (first, *others) in groups.items():
             if not others:
                 problem = f"only {self.describe(first)} has the label #{label}; give it to the node of the same age too"
@@ -166,12 +163,12 @@ class Fossils:
             if needed or "fossilerror" in self.control:
                 self.root_age = self._in_time_units(annotation, place)
         if not needed and not self.root_age:
-            self._warn("RootAge", "RootAge is not used, since the root has a calibration of its own.")
+            self.control.warn("RootAge", "RootAge is not used, since the root has a calibration of its own.")
         if self.root_age and self.root_age.kind == "B" and self.root_age.parameters[0] == 0:
             _, maximum, left, right = self.root_age.parameters
             self.root_age = Calibration.of("U", maximum, left)
             if left != right:
-                self._warn("RootAge", f"read RootAge as {self.root_age}, with the first tail, as MCMCtree does.")
+                self.control.warn("RootAge", f"read RootAge as {self.root_age}, with the first tail, as MCMCtree does.")
 
     def resolve_root(self, *, required: bool) -> None:
         root, control, bound = self.tree.root, self.control, self.root_age
@@ -198,7 +195,9 @@ class Fossils:
                     "RootAge", f"the root's minimum {minimum:g} is not below RootAge's maximum {maximum:g}; raise it"
                 )
             else:
-                self._warn("RootAge", f"the root's minimum and RootAge's maximum make {self.calibrations[root]}.")
+                self.control.warn(
+                    "RootAge", f"the root's minimum and RootAge's maximum make {self.calibrations[root]}."
+                )
 
     def check_order(self, tip_ages: Floats | None) -> None:
         """No minimum may exceed the maximum of a node that must be older. Braced nodes count as one."""

@@ -13,6 +13,7 @@ from softclock.io.findings import Findings, counted, listing, nearest
 from softclock.io.limits import MAX_LOCI, MAX_SITES, require_memory
 from softclock.io.text import excerpt, read_text, unquote, without_comments
 
+EXCLUSION = re.compile(r";\s*+(exset\s*+\*|exclude\s)[^;]*?\w", re.IGNORECASE)
 SETS = re.compile(r"\bchar(?:set|partition)\s", re.IGNORECASE)
 
 _NEXUS = re.compile(r"\s*+#nexus", re.IGNORECASE)
@@ -46,7 +47,10 @@ class _Set:
 
 def read_partitions(path: Path, alignments: Mapping[Path, int], findings: Findings) -> list[Partition]:
     """`alignments` gives each file's number of sites. No site may be in two partitions, where it would count twice."""
-    return _partitions(_text(path), path, alignments, findings)
+    text = _text(path)
+    if EXCLUSION.search(text) and path not in alignments:  # a matrix's reader has said so
+        findings.warn(f"{path}: the sites that it excludes are kept, unless its partitions leave them out.")
+    return _partitions(text, path, alignments, findings)
 
 
 def holds_partitions(alignment: Path) -> bool:

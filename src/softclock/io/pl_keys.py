@@ -93,10 +93,6 @@ def switch(control: Control, key: str, default: bool = False) -> bool:
     return bool(word_of(control, key, _SWITCHES, default))
 
 
-def warn(control: Control, key: str, warning: str) -> None:
-    control.findings.warn(f"{control.place(key)}: {warning}")
-
-
 def read_settings(control: Control, *, logarithmic: bool, their_default: str = "") -> Settings:
     """`logarithmic` is the file kind's default penalty, and `their_default` the smoothing that its program takes."""
     method = Method(word_of(control, "method", _METHODS, Method.PL))
@@ -105,7 +101,7 @@ def read_settings(control: Control, *, logarithmic: bool, their_default: str = "
     if method != Method.PL and (
         asked or ("smoothing" in control and control.settings["smoothing"].order == OVERRIDDEN)
     ):
-        warn(control, "method", f"method = {control.text('method')} has no smoothing value.")
+        control.warn("method", f"method = {control.text('method')} has no smoothing value.")
     if method == Method.PL and not asked and "smoothing" not in control:
         if "cv" in control:
             control.refuse(
@@ -118,8 +114,7 @@ def read_settings(control: Control, *, logarithmic: bool, their_default: str = "
             control.findings.note(f"{notice}.")
     neighbours = switch(control, "neighborpenalty") and method != Method.LF
     if neighbours:
-        warn(
-            control,
+        control.warn(
             "neighborpenalty",
             "the roughness is the variance of the rates that meet at each node. Its dates have not been compared with "
             "r8s's; --set neighborpenalty=no gives the usual penalty.",

@@ -17,7 +17,6 @@ from softclock.io.pl_keys import (
     pass_over,
     suggestion,
     switch,
-    warn,
 )
 from softclock.io.pl_trees import Clade
 from softclock.io.text import NUMBER, QUOTES, excerpt, unquote
@@ -175,7 +174,7 @@ class Configuration:
             "checkconstraints": "calibrations are always checked; if they pass, the tree is dated.",
         }.items():
             if switch(control, flag):
-                (Control.note if flag in _NOT_DATING else warn)(control, flag, notice)
+                (Control.note if flag in _NOT_DATING else Control.warn)(control, flag, notice)
 
     def clades(self, species: Species | None) -> list[Clade]:
         """With their ages. A name that no mrca line has may be in another case, or a tip's, or `root`."""
