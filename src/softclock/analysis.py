@@ -6,6 +6,8 @@ from pathlib import Path
 
 from softclock.model.specification import Model
 
+SURROGATE, EXACT = "surrogate", "exact"
+
 
 @dataclass(frozen=True)
 class ChainSettings:
@@ -42,7 +44,8 @@ class Analysis:
     hessian_only: bool = False  # `usedata = 3`
     resume: bool = False  # `checkpoint = 2`: there must be a run to resume
     seed_drawn: bool = False
-    went_exact: bool = False  # the control file's approximation has failed, and the model is the exact one
+    # Where the control file's approximation has failed, the model is the exact one, and this says how it is sampled.
+    fallback: str = ""  # SURROGATE or EXACT
     settings: dict[str, str] = field(default_factory=dict)  # every key in force, as a control file would give it
     inputs: dict[Path, str] = field(default_factory=dict)  # every file read, with its SHA-256
     notices: tuple[str, ...] = ()  # what the user should know about how the input was understood

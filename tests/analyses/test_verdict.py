@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from analyses.small_analyses import sequences, write_analysis
+from small_models import assert_mean
 
 import softclock
 from softclock.analyses import approximation_check, posterior
 from softclock.cli.main import main
 from softclock.io import load
 from softclock.model.specification import Likelihood
+from softclock.reporting.methods import methods_paragraph
 from softclock.verdict import POOR_APPROXIMATION
 
 TREE = "(((a,b),c),(d,e))'B(0.9,1.1)';"
@@ -158,8 +160,23 @@ def test_our_own_approximation_gives_way_and_the_exact_run_is_extended(caplog):
     assert longer.analysis.chain.seed == result.analysis.chain.seed
 
 
+@pytest.mark.parametrize("good_enough", [True, False])
+def test_large_data_try_an_expansion_at_the_posterior_first(good_enough, monkeypatch, caplog):
+    monkeypatch.setattr(approximation_check, "QUICK_LIKELIHOOD", 0)
+    monkeypatch.setattr(approximation_check, "LARGEST_ERROR", 0.3 * good_enough)
+    result = softclock.run(misleading(), out="out", report=False, ess=600)
+    assert result.trusted and result.analysis.fallback == ("surrogate" if good_enough else "exact")
+    exact = softclock.run(CONTROL, usedata=1, ess=2000).draws
+    for column in ("t_n7", "t_n8", "t_n9", "mu", "kappa"):
+        assert_mean(result.draws[column], exact[column].mean(), slack=4 * exact[column].std() / np.sqrt(2000))
+    assert ("at their posterior means" in methods_paragraph(softclock.report("out"))) == good_enough
+    with caplog.at_level("INFO", "softclock"):
+        longer = softclock.run(CONTROL, out="out", report=False, ess=3000)
+    assert "Continuing after" in caplog.text and longer.analysis.fallback == result.analysis.fallback
+
+
 def test_without_room_for_the_exact_likelihood_it_exits_3(monkeypatch):
-    monkeypatch.setattr(posterior, "_exact_in_reserve", lambda *_: None)
+    monkeypatch.setattr(posterior, "usable_memory", iter([1e12, 0]).__next__)
     result = softclock.run(misleading())
     assert (result.status, result.exit_status) == (POOR_APPROXIMATION, 3) and "memory" in result.verdict
 

@@ -5,7 +5,9 @@ Scoring some draws exactly settles most cases. Where it cannot, the exact poster
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -92,38 +94,76 @@ def check_approximation(analysis: Analysis, draws: Draws, chains: Chains | None,
         return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor))
     sites = zip(exact.loci, chains.target.coordinates(chains.progress.centre), strict=True)
     parameters = list(executor.map(_best_parameters, sites, exact.substitution))
-    if n_scored := _scored_alike(chains, exact.substitution, parameters):
+    if n_scored := _scored_alike(chains, parameters):
         return Approximation(
             f"The approximate likelihood was checked: scoring {n_scored:,} draws with the exact one "
             f"({describe(exact.substitution)}) moves no age by {LARGE_SHIFT} posterior standard deviations."
         )
-    start = None if _is_quick(exact) else _carried_over(chains, parameters)
+    start = None if is_quick(exact) else _carried_over(chains, parameters)
     return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor, start))
 
 
-def _scored_alike(chains: Chains, substitution: Substitution, parameters: list[Floats]) -> int:
-    """How many draws it took to show that no mean moves; 0 if they cannot.
+def check_surrogate(chains: Chains) -> Approximation:
+    """Of uncorrected chains. Only the exact sampler could show more, so this fails where it finds a shift."""
+    for scores in _scores(chains, [np.zeros(0)] * len(chains.target.model.loci)):
+        if scores.too_rough or scores.doubt < LARGE_SHIFT or scores.n_draws >= MOST_SCORED:
+            break
+    limit = max(LARGE_SHIFT, scores.doubt)
+    moved = {name: shift for name, shift in scores.shifts.items() if scores.too_rough or abs(shift) > limit}
+    tree = chains.target.model.tree
+    ages = [name for name in map(age_column, range(tree.root, tree.n_nodes)) if name in moved]
+    scored = f"scoring {scores.n_draws:,} draws with the exact one"
+    if ages:
+        return Approximation(f"The approximate likelihood is poor: {scored} leaves {listing(ages)} in doubt.", ages)
+    return Approximation(
+        f"The approximate likelihood was checked: {scored} moves no age by {limit:.1f} posterior standard "
+        f"deviations.{_other_shifts(moved)}",
+        others=list(moved),
+    )
+
+
+def _other_shifts(shifts: dict[str, float]) -> str:
+    named = [f"{name} {'higher' if shift > 0 else 'lower'}" for name, shift in shifts.items()]
+    return f" It puts {listing(named)}." if named else ""
+
+
+class _Scores(NamedTuple):
+    n_draws: int
+    error: float  # the standard deviation of the exact log likelihood less the approximate one
+    too_rough: bool  # for `shifts` to hold
+    shifts: dict[str, float]  # of each column's mean, in standard deviations
+    doubt: float  # the shift that chance may give
+
+
+def _scores(chains: Chains, parameters: list[Floats]) -> Iterator[_Scores]:
+    """Of ever more draws, at each locus's substitution `parameters` unless the chains sample those.
 
     To first order, a mean moves by its covariance with the exact log likelihood less the approximate one.
     """
-    target, model, executor = chains.target, chains.target.model, chains.executor
-    n_branches = [locus.tree.n_branches for locus in model.loci]
-    thinning = max(round(chains.progress.autocorrelation_time / 3), 1)
+    target, model = chains.target, chains.target.model
+    n_branches = sum(locus.tree.n_branches for locus in model.loci)
     columns = {name: place for name, place in chains.tuned_columns.items() if name != "lnL"}
     errors, values = np.zeros(0), np.zeros((0, len(columns)))
-    for positions in chains.further_positions(BATCH, thinning):
-        lengths = [np.array(own) for own in zip(*map(target.coordinates, positions), strict=True)]
-        exact = sum(executor.map(_exact, zip(model.loci, lengths, parameters, strict=True), substitution))
+    for positions in chains.further_positions(BATCH, max(round(chains.progress.autocorrelation_time / 3), 1)):
+        drawn = zip(*map(target.coordinates, positions), strict=True)
+        points = [[np.append(point, own) for point in each] for each, own in zip(drawn, parameters, strict=True)]
+        exact = sum(chains.executor.map(_exact, zip(model.loci, points, strict=True), model.substitution))
         errors = np.append(errors, model.power * (exact - positions[:, LOG_LIKELIHOOD]))
         values = np.vstack([values, target.values(positions, columns)])
-        if not errors.std() < LARGEST_ERROR * math.sqrt(sum(n_branches)):
-            break
-        shift = abs((errors - errors.mean()) @ (values - values.mean(axis=0)) / len(errors) / values.std(axis=0)).max()
-        doubt = CHANCE * errors.std() * math.sqrt(2 / len(errors))  # two draws count as one
-        if min(shift + doubt, errors.std()) < LARGE_SHIFT:
-            return len(errors)
-        least_doubt = doubt * math.sqrt(len(errors) / MOST_SCORED)
-        if len(errors) >= MOST_SCORED or max(shift - doubt, least_doubt) + least_doubt > LARGE_SHIFT:
+        shifts = (errors - errors.mean()) @ (values - values.mean(axis=0)) / len(errors) / values.std(axis=0)
+        error = float(errors.std())
+        doubt = CHANCE * error * math.sqrt(2 / len(errors))  # two draws count as one
+        too_rough = not error < LARGEST_ERROR * math.sqrt(n_branches)
+        yield _Scores(len(errors), error, too_rough, dict(zip(columns, shifts.tolist(), strict=True)), doubt)
+
+
+def _scored_alike(chains: Chains, parameters: list[Floats]) -> int:
+    """How many draws it took to show that no mean moves; 0 if they cannot."""
+    for n_draws, error, too_rough, shifts, doubt in _scores(chains, parameters):
+        shift, least_doubt = max(map(abs, shifts.values())), doubt * math.sqrt(n_draws / MOST_SCORED)
+        if not too_rough and min(shift + doubt, error) < LARGE_SHIFT:
+            return n_draws
+        if too_rough or n_draws >= MOST_SCORED or max(shift - doubt, least_doubt) + least_doubt > LARGE_SHIFT:
             break
     return 0
 
@@ -146,11 +186,11 @@ def _best_parameters(substitution: Substitution, site: tuple[Locus, Floats]) -> 
     return np.exp(logs)
 
 
-def _exact(substitution: Substitution, site: tuple[Locus, Floats, Floats]) -> Floats:
-    locus, lengths, parameters = site
+def _exact(substitution: Substitution, site: tuple[Locus, list[Floats]]) -> Floats:
+    locus, points = site
     data = pack([locus], substitution)
     work = workspace(data)
-    return np.array([propose(data, work, 0, draw, parameters) for draw in lengths])
+    return np.array([propose(data, work, 0, point, point[locus.tree.n_branches :]) for point in points])
 
 
 def _carried_over(chains: Chains, parameters: list[Floats]) -> Progress:
@@ -171,13 +211,13 @@ def _carried_over(chains: Chains, parameters: list[Floats]) -> Progress:
     )
 
 
-def _is_quick(exact: Model) -> bool:
+def is_quick(exact: Model) -> bool:
     return likelihood_seconds(exact) < QUICK_LIKELIHOOD
 
 
 def _brief_sample(exact: Model, seed: int, executor: Executor, start: Progress | None = None) -> Draws:
-    n_chains, ess = len(start.chains) if start else 2, QUICK_ESS if _is_quick(exact) else SLOW_ESS
-    chains = Chains(exact, ChainSettings(seed + 1, n_chains, ess=ess), executor, start, corrected=_is_quick(exact))
+    n_chains, ess = len(start.chains) if start else 2, QUICK_ESS if is_quick(exact) else SLOW_ESS
+    chains = Chains(exact, ChainSettings(seed + 1, n_chains, ess=ess), executor, start, corrected=is_quick(exact))
     while not (chains.finished or chains.worst_ess >= ess):
         chains.advance()
     return chains.draws
@@ -210,9 +250,7 @@ def compare_ages(analysis: Analysis, approximate: Draws, exact: Draws) -> Approx
             f"The approximate likelihood was checked: a brief run with {source} moves no age by {LARGE_SHIFT} "
             "posterior standard deviations, beyond Monte Carlo error."
         )
-    if others:
-        named = [f"{columns[row]} {'higher' if shifts[row] > 0 else 'lower'}" for row in others]
-        text += f" It puts {listing(named)}."
+    text += _other_shifts({columns[row]: shifts[row] for row in others})
     moved_ages, moved_others = ([columns[row] for row in rows] for rows in (moved, others))
     return Approximation(text, moved_ages, exact_means[:n_ages].tolist(), shifts[:n_ages].tolist(), moved_others)
 

@@ -139,7 +139,7 @@ def _likelihood(analysis: Analysis) -> str:
         return "the data are not read"
     if model.likelihood == Likelihood.APPROXIMATE:
         source = "the Hessian file" if model.loci[0].fit else f"a Hessian to be computed under {name}"
-        fallback = "; the exact one if that would move an age" * (not analysis.reads_hessian)
+        fallback = "; a better one if that would move an age" * (not analysis.reads_hessian)
         return f"approximate likelihood from {source}, with the {model.transform.name} transform{fallback}"
     if model.likelihood == Likelihood.NONE:
         return "the prior alone, without the sequences"

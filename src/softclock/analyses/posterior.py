@@ -6,12 +6,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 
-from softclock.analyses.approximation_check import check_approximation, exact_model, has_sound_hessians, review_hessians
+from softclock.analyses.approximation_check import (
+    check_approximation,
+    check_surrogate,
+    exact_model,
+    has_sound_hessians,
+    is_quick,
+    review_hessians,
+)
 from softclock.analyses.hessian import fit_loci
 from softclock.analyses.prior_check import prior_warnings
 from softclock.analyses.resuming import Checkpoints, is_checkpointed
 from softclock.analyses.root_check import root_warnings
-from softclock.analysis import Analysis
+from softclock.analysis import EXACT, SURROGATE, Analysis
 from softclock.diagnostics import LEAST_DRAWS
 from softclock.errors import InputError
 from softclock.io.destination import Destination
@@ -28,7 +35,10 @@ from softclock.sampling.status import Observer, Watch
 
 log = logging.getLogger("softclock")
 
-WENT_EXACT = "The approximate likelihood would not do for these data, so the exact one is used."
+_FALLBACKS = {
+    SURROGATE: "The usual approximation would not do, so the likelihood is expanded at the posterior's mean.",
+    EXACT: "No approximation would do for these data, so the exact likelihood is used.",
+}
 
 
 @dataclass(frozen=True)
@@ -58,29 +68,36 @@ def sample_posterior(
     destination: Destination | None = None,
     reuse: bool = False,
 ) -> Sampled:
-    """Where our own approximation fails, the exact likelihood takes over. The user's is only judged."""
+    """Where our own approximation fails, a better likelihood takes over. The user's is only judged."""
     _require_memory(analysis, executor.threads)
     import_module("arviz_stats.base")  # now, as Ctrl-C in mid-import would leave it unfit to summarise the draws
     started, started_cpu = time.perf_counter(), time.process_time()
     destination = destination if analysis.chain.sampler != "emcee" else None
-    exact = _exact_in_reserve(analysis, executor.threads)
-    sampled = None
-    if not (exact and destination and is_checkpointed(exact, destination)):
-        sampled = _attempt(analysis, executor, observe, destination, reuse, may_fail=exact is not None)
-    if not sampled:
-        assert exact
-        log.info(WENT_EXACT)
-        sampled = _attempt(exact, executor, observe, destination, reuse or analysis.resume, may_fail=False)
-        assert sampled
+    routes = [analysis, *_fallbacks(analysis, executor.threads)]
+    if destination:
+        routes = routes[
+            max((at for at in range(1, len(routes)) if is_checkpointed(routes[at], destination)), default=0) :
+        ]
+    for route in routes:
+        if route.fallback:
+            log.info(_FALLBACKS[route.fallback])
+        may_fail, reuse = route is not routes[-1], reuse or analysis.resume
+        if sampled := _attempt(route, executor, observe, destination, reuse, may_fail=may_fail):
+            break
+    assert sampled
     timings = {"total": time.perf_counter() - started, "cpu": time.process_time() - started_cpu}
     return replace(sampled, result=replace(sampled.result, timings=timings))
 
 
-def _exact_in_reserve(analysis: Analysis, threads: int) -> Analysis | None:
+def _fallbacks(analysis: Analysis, threads: int) -> list[Analysis]:
+    """The cheapest first."""
     if analysis.reads_hessian or not (model := exact_model(analysis.model)):
-        return None
-    exact = replace(analysis, model=model, notices=(*analysis.notices, WENT_EXACT), resume=False, went_exact=True)
-    return exact if forecast(exact, threads).bytes < usable_memory() else None
+        return []
+    exact = replace(analysis, model=model, resume=False)
+    if forecast(exact, threads).bytes > usable_memory():
+        return []
+    kinds = [EXACT] if is_quick(model) or analysis.chain.sampler == "emcee" else [SURROGATE, EXACT]
+    return [replace(exact, fallback=kind, notices=(*analysis.notices, _FALLBACKS[kind])) for kind in kinds]
 
 
 def _attempt(
@@ -95,11 +112,12 @@ def _attempt(
     """None, if it `may_fail`, where the approximation does."""
     checkpoints = Checkpoints(analysis, destination, reuse) if destination else None
     analysis = prepared(analysis, executor, checkpoints.fits if checkpoints else None)
-    if may_fail and not has_sound_hessians(analysis.model):
-        return None
     findings = []
-    if analysis.model.likelihood == Likelihood.APPROXIMATE and not may_fail:
-        findings += review_hessians(analysis.model)
+    if analysis.model.likelihood == Likelihood.APPROXIMATE:
+        if not may_fail:
+            findings += review_hessians(analysis.model)
+        elif not has_sound_hessians(analysis.model):
+            return None
     if analysis.model.likelihood in (Likelihood.EXACT, Likelihood.APPROXIMATE):
         findings += root_warnings(analysis.model, executor)
     for finding in findings:
@@ -134,7 +152,7 @@ def sample_unchecked(
     if earlier and earlier.seed != analysis.chain.seed:
         settings = analysis.settings | {"seed": str(earlier.seed)}
         analysis = replace(analysis, chain=replace(analysis.chain, seed=earlier.seed), settings=settings)
-    chains = Chains(analysis.model, analysis.chain, executor, earlier)
+    chains = Chains(analysis.model, analysis.chain, executor, earlier, corrected=analysis.fallback != SURROGATE)
     partial = _advance(chains, observe, checkpoints)
     iterations = chains.progress.iterations * analysis.chain.chains
     result = Result(
@@ -174,6 +192,8 @@ def _checked(result: Result, chains: Chains | None, executor: Executor) -> Resul
     if result.draws.values.shape[1] < LEAST_DRAWS:  # the verdict says so
         return result
     findings = tuple(prior_warnings(analysis, result.draws))
+    if chains and analysis.fallback == SURROGATE:
+        return replace(result, findings=findings, approximation=check_surrogate(chains))
     if not (model.loci and model.uses_data and exact_model(model)):
         return replace(result, findings=findings)
     log.info("Checking the approximate likelihood against the exact one.")

@@ -39,7 +39,7 @@ def fingerprint(analysis: Analysis) -> str:
         del chain[ignored]
     described = describe_model(model), chain | {"ess": bool(chain["ess"])}
     digest = hashlib.sha256(json.dumps(described, default=lambda number: number.tolist()).encode())
-    digest.update(b"went exact" * analysis.went_exact)
+    digest.update(analysis.fallback.encode())
     for locus in model.loci:
         tips, data = locus.tree.tips, locus.data
         if locus.gap_rows and isinstance(data, Alignment):  # format 1 hashes the alignment as it was given

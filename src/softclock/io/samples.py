@@ -70,6 +70,7 @@ def _saved_run(sample: Draws, analysis: Analysis, path: Path) -> Result | None:
                 inputs=analysis.inputs | ran.inputs,
                 notices=ran.notices,
                 warnings=ran.warnings,
+                fallback=ran.fallback,
             )
             return replace(run, analysis=both)
     return None

@@ -7,7 +7,7 @@ from pathlib import PurePath
 import numpy as np
 
 from softclock import __version__
-from softclock.analysis import Analysis
+from softclock.analysis import SURROGATE, Analysis
 from softclock.io.findings import counted
 from softclock.model.loci import Characters
 from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, Model, Substitution, Transform
@@ -81,17 +81,23 @@ def _likelihood(result: Result) -> Iterator[str]:
             f"under {source}."
         )
     else:
-        yield from _exact_likelihood(model)
+        yield from _exact_likelihood(model, result.analysis.fallback == SURROGATE)
     if model.power != 1:
         yield f"The likelihood was raised to the power {model.power:g}."
 
 
-def _exact_likelihood(model: Model) -> Iterator[str]:
+def _exact_likelihood(model: Model, expanded: bool) -> Iterator[str]:
     continuous = sum(isinstance(locus.data, Characters) for locus in model.loci)
     if continuous < len(model.loci):
         substitution, loci = model.substitution, counted(len(model.loci) - continuous, "sequence partition")
         described = _described(substitution) if substitution else "[the substitution model]"
-        yield f"The likelihood of {loci} was calculated exactly (Felsenstein 1981), under {described}."
+        how = "calculated exactly (Felsenstein 1981)"
+        if expanded:
+            how = (
+                "approximated from its first two derivatives by the transformed branch lengths and substitution "
+                "parameters, at their posterior means"
+            )
+        yield f"The likelihood of {loci} was {how}, under {described}."
         priors = {"kappa": substitution.kappa_prior, "alpha": substitution.alpha_prior} if substitution else {}
         if stated := [f"{_gamma(prior)} on {name}" for name, prior in priors.items() if prior]:
             yield f"The substitution model had the prior{'s' * (len(stated) > 1)} {' and '.join(stated)}."
@@ -210,7 +216,7 @@ def _sampling(result: Result) -> Iterator[str]:
     if result.approximation and result.approximation.moved:
         yield "[The approximate likelihood has moved these ages; do not publish them.]"
     elif result.approximation:
-        yield "A check with the exact likelihood moved no mean age by half a posterior standard deviation."
+        yield "The approximation was checked against the exact likelihood."
     if not result.converged:
         yield "[This run has not converged; do not publish it.]"
     yield f"Ages are {result.distribution.lower()} means with 95% equal-tail credibility intervals."

@@ -187,7 +187,8 @@ class Chains:
         out_of_time = window >= MOST_WINDOWS or (not self.settings.ess and burnin + length > self.settings.burnin)
         expand = self.exact and progress.window in (EXPANDED_AFTER, EXPANDED_AFTER + 2)
         if self.exact and not self.corrected:  # the stand-in is then the target, so it must be of the right place
-            expand = self._distance(progress.expansion, centre) > STALE_EXPANSION and not out_of_time
+            in_time = progress.window >= EXPANDED_AFTER and (window <= len(FIRST_WINDOWS) or not out_of_time)
+            expand = in_time and self._distance(progress.expansion, centre) > STALE_EXPANSION
             settled = settled and not expand
         done = window >= len(FIRST_WINDOWS) and (settled or out_of_time)
         if done:
