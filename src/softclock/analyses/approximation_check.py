@@ -116,8 +116,8 @@ def check_surrogate(chains: Chains) -> Approximation:
     if ages:
         return Approximation(f"The approximate likelihood is poor: {scored} leaves {listing(ages)} in doubt.", ages)
     return Approximation(
-        f"The approximate likelihood was checked: {scored} moves no age by {limit:.1f} posterior standard "
-        f"deviations.{_other_shifts(moved)}",
+        f"The approximate likelihood was checked: {scored} moves no age by {LARGE_SHIFT} posterior standard "
+        f"deviations, beyond Monte Carlo error.{_other_shifts(moved)}",
         others=list(moved),
     )
 
