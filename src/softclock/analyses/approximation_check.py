@@ -46,6 +46,14 @@ _UNCOMPARED = re.compile("lnL|r_")
 RECOMPUTE = "recompute it with `softclock hessian`"
 
 
+class _Scores(NamedTuple):
+    n_draws: int
+    error: float  # the standard deviation of the exact log likelihood less the approximate one
+    too_rough: bool  # for `shifts` to hold
+    shifts: dict[str, float]  # of each column's mean, in standard deviations
+    doubt: float  # the shift that chance may give
+
+
 def review_hessians(model: Model) -> list[str]:
     """Warnings on saturated branches and repaired Hessians; an InputError for one that is beyond repair."""
     warnings = list(fit_warnings(model.loci))
@@ -94,45 +102,36 @@ def check_approximation(analysis: Analysis, draws: Draws, chains: Chains | None,
         return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor))
     sites = zip(exact.loci, chains.target.coordinates(chains.progress.centre), strict=True)
     parameters = list(executor.map(_best_parameters, sites, exact.substitution))
-    if n_scored := _scored_alike(chains, parameters):
-        return Approximation(
-            f"The approximate likelihood was checked: scoring {n_scored:,} draws with the exact one "
-            f"({describe(exact.substitution)}) moves no age by {LARGE_SHIFT} posterior standard deviations."
-        )
+    if scores := _scored_alike(chains, parameters, chains.tuned_columns.keys() - {"lnL"}):
+        return _passed(scores, exact.substitution)
     start = None if is_quick(exact) else _carried_over(chains, parameters)
     return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor, start))
 
 
 def check_surrogate(chains: Chains) -> Approximation:
-    """Of uncorrected chains. Only the exact sampler could show more, so this fails where it finds a shift."""
-    for scores in _scores(chains, [np.zeros(0)] * len(chains.target.model.loci)):
-        if scores.too_rough or scores.doubt < LARGE_SHIFT or scores.n_draws >= MOST_SCORED:
-            break
+    """Of uncorrected chains. Nothing short of the exact sampler could show more, so doubt counts against them."""
+    model = chains.target.model
+    assert model.substitution
+    ages = [age_column(node) for node in range(model.tree.root, model.tree.n_nodes)]
+    if scores := _scored_alike(chains, [np.zeros(0)] * len(model.loci), chains.tuned_columns.keys() & ages):
+        return _passed(scores, model.substitution)
+    return Approximation("Scoring draws with the exact likelihood leaves the ages in doubt.", ages)
+
+
+def _passed(scores: _Scores, substitution: Substitution) -> Approximation:
     limit = max(LARGE_SHIFT, scores.doubt)
-    moved = {name: shift for name, shift in scores.shifts.items() if scores.too_rough or abs(shift) > limit}
-    tree = chains.target.model.tree
-    ages = [name for name in map(age_column, range(tree.root, tree.n_nodes)) if name in moved]
-    scored = f"scoring {scores.n_draws:,} draws with the exact one"
-    if ages:
-        return Approximation(f"The approximate likelihood is poor: {scored} leaves {listing(ages)} in doubt.", ages)
+    others = {name: shift for name, shift in scores.shifts.items() if abs(shift) > limit}
     return Approximation(
-        f"The approximate likelihood was checked: {scored} moves no age by {LARGE_SHIFT} posterior standard "
-        f"deviations, beyond Monte Carlo error.{_other_shifts(moved)}",
-        others=list(moved),
+        f"The approximate likelihood was checked: scoring {scores.n_draws:,} draws with the exact one "
+        f"({describe(substitution)}) moves no age by {LARGE_SHIFT} posterior standard deviations."
+        + _other_shifts(others),
+        others=list(others),
     )
 
 
 def _other_shifts(shifts: dict[str, float]) -> str:
     named = [f"{name} {'higher' if shift > 0 else 'lower'}" for name, shift in shifts.items()]
     return f" It puts {listing(named)}." if named else ""
-
-
-class _Scores(NamedTuple):
-    n_draws: int
-    error: float  # the standard deviation of the exact log likelihood less the approximate one
-    too_rough: bool  # for `shifts` to hold
-    shifts: dict[str, float]  # of each column's mean, in standard deviations
-    doubt: float  # the shift that chance may give
 
 
 def _scores(chains: Chains, parameters: list[Floats]) -> Iterator[_Scores]:
@@ -157,15 +156,16 @@ def _scores(chains: Chains, parameters: list[Floats]) -> Iterator[_Scores]:
         yield _Scores(len(errors), error, too_rough, dict(zip(columns, shifts.tolist(), strict=True)), doubt)
 
 
-def _scored_alike(chains: Chains, parameters: list[Floats]) -> int:
-    """How many draws it took to show that no mean moves; 0 if they cannot."""
-    for n_draws, error, too_rough, shifts, doubt in _scores(chains, parameters):
-        shift, least_doubt = max(map(abs, shifts.values())), doubt * math.sqrt(n_draws / MOST_SCORED)
+def _scored_alike(chains: Chains, parameters: list[Floats], columns: set[str]) -> _Scores | None:
+    """The scores that show that the mean of none of `columns` moves, if any can."""
+    for scores in _scores(chains, parameters):
+        n_draws, error, too_rough, shifts, doubt = scores
+        shift, least_doubt = max(abs(shifts[name]) for name in columns), doubt * math.sqrt(n_draws / MOST_SCORED)
         if not too_rough and min(shift + doubt, error) < LARGE_SHIFT:
-            return n_draws
+            return scores
         if too_rough or n_draws >= MOST_SCORED or max(shift - doubt, least_doubt) + least_doubt > LARGE_SHIFT:
             break
-    return 0
+    return None
 
 
 def _best_parameters(substitution: Substitution, site: tuple[Locus, Floats]) -> Floats:
