@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import reference_posterior as reference
 from scipy import integrate, stats
+from scipy.special import digamma
 from small_models import SIX, assert_mean, model_of
 
 from softclock.analysis import ChainSettings
@@ -128,3 +129,10 @@ def test_a_prior_that_lets_sigma2_all_but_vanish_does_not_trap_the_ages():
     model = replace(model_of("((a,b),c);", clock=3), sigma2_prior=LocusPrior(0.05, 0.05))
     draws = sample(model, ChainSettings(1, burnin=2000, sampfreq=50, nsample=4000, ess=None))
     assert_mean(draws["t_n5"], 0.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rate_that_falls_by_many_powers_of_ten_keeps_its_prior(seed):
+    model = replace(model_of("((a,b),c);", clock=2), rate_prior=LocusPrior(0.05, 1))
+    draws = sample(model, ChainSettings(seed, burnin=2000, sampfreq=20, nsample=4000, ess=None))
+    assert_mean(np.log(draws["mu"]), digamma(0.05))

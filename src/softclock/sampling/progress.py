@@ -47,4 +47,5 @@ class Progress:
 
     @property
     def values(self) -> Floats:
-        return self.draws[0] if len(self.draws) == 1 else np.concatenate(self.draws, axis=1)
+        """In the layout that a checkpoint gives back, as the rounding of a sum depends on it."""
+        return np.ascontiguousarray(self.draws[0] if len(self.draws) == 1 else np.concatenate(self.draws, axis=1))

@@ -10,6 +10,7 @@ from softclock.sampling.state import MU, SIGMA2, Record, State, duration, touch_
 
 STRICT, INDEPENDENT, CORRELATED = map(int, Clock)
 LEAST_SIGMA2 = 1e-12  # of its prior mean
+STEEP_FALL = 0.01  # a total that one move cuts to this share is summed afresh
 
 
 @inline_kernel
@@ -60,6 +61,8 @@ def scale_mu(state: State, locus: int, step: float) -> None:
     piece.log_rate += step
     prior.total += math.exp(piece.log_rate) - math.exp(piece.old_log_rate)
     prior.total_log += step
+    if prior.total < STEEP_FALL * prior.old_total:
+        prior.total = _total_mu(state)
 
 
 @inline_kernel
@@ -69,6 +72,24 @@ def scale_sigma2(state: State, locus: int, step: float) -> None:
     variance.sigma2 = clock_sigma2(state, variance.log_sigma2)
     prior.total += math.exp(variance.log_sigma2) - math.exp(variance.old_log_sigma2)
     prior.total_log += step
+    if prior.total < STEEP_FALL * prior.old_total:
+        prior.total = _total_sigma2(state)
+
+
+@inline_kernel
+def _total_mu(state: State) -> float:
+    total = 0.0
+    for locus in range(state.loci.size):
+        total += math.exp(state.pieces[locus * state.nodes.size + state.whole[0].root].log_rate)
+    return total
+
+
+@inline_kernel
+def _total_sigma2(state: State) -> float:
+    total = 0.0
+    for locus in range(state.loci.size):
+        total += math.exp(state.loci[locus].log_sigma2)
+    return total
 
 
 @inline_kernel
@@ -88,12 +109,10 @@ def update_over_loci(state: State, row: int) -> float:
 def sum_over_loci(state: State) -> None:
     """From scratch: running totals lose their digits when a large value turns small."""
     mu, sigma2 = state.over_loci[MU], state.over_loci[SIGMA2]
-    mu.total = mu.total_log = sigma2.total = sigma2.total_log = 0.0
+    mu.total, sigma2.total = _total_mu(state), _total_sigma2(state)
+    mu.total_log = sigma2.total_log = 0.0
     for locus in range(state.loci.size):
-        log_mu = state.pieces[locus * state.nodes.size + state.whole[0].root].log_rate
-        mu.total += math.exp(log_mu)
-        mu.total_log += log_mu
-        sigma2.total += math.exp(state.loci[locus].log_sigma2)
+        mu.total_log += state.pieces[locus * state.nodes.size + state.whole[0].root].log_rate
         sigma2.total_log += state.loci[locus].log_sigma2
     mu.old_total, mu.old_total_log = mu.total, mu.total_log
     sigma2.old_total, sigma2.old_total_log = sigma2.total, sigma2.total_log
