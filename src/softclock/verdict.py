@@ -44,7 +44,7 @@ class Approximation:
             return verdict.adding(self.text)
         cure = "The exact likelihood needs more memory than there is here; use a larger machine or fewer species."
         if supplied:
-            cure = "The Hessian file may be of another alignment or model; usedata = auto gives the exact posterior."
+            cure = "The Hessian file may be of another alignment or model; usedata = auto does without it."
         if verdict.status != "converged":
             return verdict.adding(f"Besides, the approximate likelihood is poor. {self.text} {cure}")
         text = f"{POOR_APPROXIMATION}. {self.text} {cure} {verdict.text.removeprefix('Converged. ')}"
