@@ -6,7 +6,7 @@ from pathlib import Path
 
 from measure import SOFTCLOCK, measure
 
-from softclock.io.load import load_beside
+from softclock.config.load import load_beside
 from softclock.sampling.forecast import forecast, seconds_range
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -17,7 +17,7 @@ settings = ["seed=1", *arguments.set]
 
 for control in arguments.controls:
     analysis = load_beside(control, dict(setting.split("=", 1) for setting in settings))
-    low, high = seconds_range(forecast(analysis).seconds, bool(analysis.chain.ess))
+    low, high = seconds_range(forecast(analysis.model, analysis.chain).seconds, bool(analysis.chain.ess))
     with tempfile.TemporaryDirectory() as out:
         options = [f"--set={setting}" for setting in settings] + ["--out", out, "--no-report", "--quiet", "--threads=1"]
         cost = measure([*SOFTCLOCK, "run", control.name, *options], control.parent, check=False)

@@ -16,8 +16,8 @@ import numpy as np
 from measure import SOFTCLOCK, measure
 
 import softclock
-from softclock.io.bv import bv_lines
-from softclock.io.phylip_writer import write_sequences
+from softclock.formats.bv import bv_lines
+from softclock.formats.phylip_writer import write_sequences
 from softclock.model.substitution import NUCLEOTIDE_MODELS, PROTEIN_MODELS
 
 

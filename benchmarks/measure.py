@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softclock.diagnostics import diagnose
+from softclock.sampling.diagnostics import diagnose
 
 SOFTCLOCK = [sys.executable, "-m", "softclock"]
 

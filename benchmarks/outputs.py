@@ -6,15 +6,16 @@ import tempfile
 import numpy as np
 from measure import cpu_seconds
 
-from softclock.analysis import Analysis, ChainSettings, TimeScale
-from softclock.draws import Draws, age_column
-from softclock.io.destination import Destination
+from softclock.analyses.run.outputs import claim_outputs, write_outputs
+from softclock.config.analysis import Analysis, TimeScale
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import Locus, LocusTree
 from softclock.model.specification import Likelihood, LocusPrior, Model
 from softclock.model.tree import Tree
-from softclock.outputs import claim_outputs, write_outputs
-from softclock.result import Result
+from softclock.runs.destination import Destination
+from softclock.runs.result import Result
+from softclock.sampling.draws import Draws, age_column
+from softclock.sampling.settings import ChainSettings
 
 
 def made_up_result(n_tips: int) -> Result:

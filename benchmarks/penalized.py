@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from measure import SOFTCLOCK, measure, print_row
 
-from softclock.io.newick import format_newick
+from softclock.formats.newick import format_newick
 
 ROOT = Path(__file__).parents[1]
 REAL = ROOT.parent / "shared" / "pl_cases"

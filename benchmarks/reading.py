@@ -12,9 +12,9 @@ import numpy as np
 from Bio import AlignIO, Phylo
 from measure import cpu_seconds, print_row
 
-from softclock.io.bv import bv_lines
-from softclock.io.load import load
-from softclock.io.newick import parse_newick
+from softclock.config.load import load
+from softclock.formats.bv import bv_lines
+from softclock.formats.newick import parse_newick
 from softclock.model.loci import BranchFit, Locus, LocusTree
 
 ALIGNMENTS = [(6, 8_700_000), (40, 1_000_000)]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from softclock.analyses.evolving import evolve_alignment, evolve_sites
-from softclock.io.newick import parse_newick
+from softclock.formats.newick import parse_newick
 from softclock.model.loci import NUCLEOTIDES, LocusTree
 from softclock.model.specification import Substitution
 

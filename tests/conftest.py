@@ -14,3 +14,16 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("no ../shared folder")
     return SHARED
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    from study import Study  # numpy must not load before its threads are set
+
+    monkeypatch.chdir(tmp_path)
+    return Study()
+
+
+@pytest.fixture
+def clean(study):
+    return study.meaning(study.load())

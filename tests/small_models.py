@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from arviz_stats.base import array_stats
 
-from softclock.io.newick import parse_newick
+from softclock.formats.newick import parse_newick
 from softclock.model.calibrations import Calibration
 from softclock.model.clocks import draw_rates
 from softclock.model.loci import BranchFit, Locus, LocusTree
 from softclock.model.specification import Clock, Likelihood, LocusPrior, Model
-from softclock.sampling.position import LOG_MU_BAR, LOG_SIGMA2_BAR
+from softclock.sampling.posterior.position import LOG_MU_BAR, LOG_SIGMA2_BAR
 
 SIX = "(((a,b),c),((d,e),f));"
 

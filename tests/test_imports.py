@@ -9,17 +9,19 @@ SOURCE = Path(__file__).parents[1] / "src"
 LAYERS = [
     "__init__ arrays errors jit machine",
     "cluster",
-    "model parallel draws diagnostics table",
-    "likelihood penalized analysis verdict",
-    "sampling units",
-    "result",
-    "io",
+    "model parallel",
+    "likelihood formats",
+    "sampling",
+    "config",
+    "runs",
+    "penalized",
+    "results",  # what commands return, and their pages draw
     "reporting",
-    "outputs",
     "analyses",
     "cli",
     "__main__",
 ]
+RESULTS = {"analyses": ("result", "published"), "reporting": ("conflicts",)}
 LAYER_OF = {part: number for number, layer in enumerate(LAYERS) for part in layer.split()}
 MODULES = {".".join(path.relative_to(SOURCE).with_suffix("").parts): path for path in SOURCE.rglob("*.py")}
 
@@ -36,7 +38,8 @@ def imported_by(module):
 
 
 def part_of(module):
-    return module.removeprefix("softclock.").partition(".")[0]
+    words = module.split(".")
+    return "results" if words[-1] in RESULTS.get(words[1], ()) else words[1]
 
 
 def test_parts_import_only_from_earlier_layers():

@@ -7,7 +7,7 @@ import pytest
 
 from softclock import machine
 from softclock.errors import InputError
-from softclock.io.limits import require_memory
+from softclock.formats.size_limits import require_memory
 
 V2 = "30 20 0:26 {root} {place}/all rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
 V1 = (

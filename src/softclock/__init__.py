@@ -8,22 +8,22 @@ __version__ = "0.1.0"
 # Imported on first use, so that `softclock --help` loads neither numpy nor numba.
 _PUBLIC = {
     "InputError": "errors",
-    "load": "io.load",
-    "run": "analyses.run",
+    "load": "config.load",
+    "run": "analyses.run.command",
     "check": "analyses.check",
     "init": "analyses.init",
     "hessian": "analyses.hessian",
     "clock_test": "analyses.clock_test",
-    "infinite_sites": "analyses.infinite_sites",
-    "uncertainty": "analyses.uncertainty",
-    "finite_sites": "analyses.finite_sites",
-    "compare": "analyses.compare",
-    "evidence": "analyses.evidence",
-    "simulate": "analyses.simulate",
-    "pl": "analyses.pl",
+    "infinite_sites": "analyses.infinite_sites.command",
+    "uncertainty": "analyses.uncertainty.command",
+    "finite_sites": "analyses.finite_sites.command",
+    "compare": "analyses.compare.command",
+    "evidence": "analyses.evidence.command",
+    "simulate": "analyses.simulate.command",
+    "pl": "analyses.pl.command",
     "report": "analyses.report",
     "example": "analyses.example",
-    "paper": "analyses.paper",
+    "paper": "analyses.paper.command",
 }
 __all__ = sorted(_PUBLIC)
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from analyses.small_analyses import sequences, write_analysis
 
-from softclock.analyses import compare as module
-from softclock.analyses.compare import compare
-from softclock.analyses.run import run
-from softclock.analyses.variants import folder_names, leave_each_out, load_variants, split_values
+from softclock.analyses.compare import command as module
+from softclock.analyses.compare.command import compare
+from softclock.analyses.compare.variants import folder_names, leave_each_out, load_variants, split_values
+from softclock.analyses.run.command import run
 from softclock.cli.main import main
+from softclock.config.load import load
 from softclock.errors import InputError
-from softclock.io.load import load
-from softclock.io.saved_draws import describe_model
+from softclock.runs.saved_draws import describe_model
 
 
 def rows_of(path):

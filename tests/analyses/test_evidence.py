@@ -4,8 +4,8 @@ from analyses.small_analyses import sequences, write_analysis
 from scipy import signal, stats
 from scipy.special import logsumexp
 
-from softclock.analyses import evidence as module
-from softclock.analyses.evidence import evidence
+from softclock.analyses.evidence import command as module
+from softclock.analyses.evidence.command import evidence
 from softclock.cli.main import main
 from softclock.errors import InputError
 from softclock.sampling.stepping_stones import Stone, sample_stone, step_between

@@ -6,13 +6,13 @@ import pytest
 import softclock
 from softclock.analyses.evolving import evolve_alignment
 from softclock.analyses.example import EXAMPLES, bundled
-from softclock.analyses.paper import _experiment, _relabelled
+from softclock.analyses.paper.command import _experiment, _relabelled
+from softclock.analyses.paper.result import Paper
 from softclock.cli.main import main
 from softclock.errors import InputError
 from softclock.likelihood.exact import log_likelihood
 from softclock.model.loci import Locus
 from softclock.parallel import Executor
-from softclock.reporting.paper_result import Paper
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -8,18 +8,18 @@ from analyses.small_analyses import sequences, write_analysis
 from scipy import integrate, stats
 
 import softclock
-from softclock.analyses.clock_distances import clock_distances
 from softclock.analyses.evolving import evolve_alignment
 from softclock.analyses.example import bundled
-from softclock.analyses.limits import limit_of
-from softclock.analyses.posterior import prepared, sample_posterior
+from softclock.analyses.infinite_sites.clock_distances import clock_distances
+from softclock.analyses.infinite_sites.limit import limit_of
+from softclock.analyses.run.posterior import prepared, sample_posterior
 from softclock.cli.main import main
 from softclock.errors import InputError
 from softclock.likelihood.clock_fit import fit_clock
 from softclock.likelihood.fit import fit_branches
 from softclock.model.loci import Locus, LocusTree
 from softclock.parallel import Executor
-from softclock.reporting.widths import Intervals
+from softclock.runs.widths import Intervals
 
 PRIMATES = bundled("ctl/primates.ctl")
 

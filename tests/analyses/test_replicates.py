@@ -5,7 +5,7 @@ import pytest
 from analyses.small_analyses import sequences, write_analysis
 
 import softclock
-from softclock.analyses import replicates
+from softclock.analyses.finite_sites import replicates
 
 
 class Runs:

@@ -12,10 +12,9 @@ import numpy as np
 import pytest
 
 import softclock
-from softclock.analyses import resuming
 from softclock.cli.main import main
-from softclock.io import checkpoint
-from softclock.io.destination import Destination
+from softclock.runs import checkpoint, resuming
+from softclock.runs.destination import Destination
 from softclock.sampling import stopping
 
 CONTROL = "simulated.ctl"
@@ -24,7 +23,7 @@ COUNTS = {"burnin": 300, "sampfreq": 2, "nsample": 2000}
 EAGER = """
 import signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its background jobs ignore it
-from softclock.analyses import resuming
+from softclock.runs import resuming
 from softclock.cli.main import main
 from softclock.sampling import chains
 resuming.INTERVAL, resuming.LARGEST_SHARE, chains.ROUND_SECONDS = 0, 1e9, 0.003

@@ -6,13 +6,13 @@ import pytest
 
 import softclock
 from softclock.analyses.example import bundled
-from softclock.analyses.finite_sites import sample_sites
+from softclock.analyses.finite_sites.command import sample_sites
+from softclock.analyses.finite_sites.result import Approach
+from softclock.analyses.uncertainty.result import EXCEEDS
 from softclock.cli.main import main
-from softclock.draws import Draws
 from softclock.errors import InputError
-from softclock.reporting.finite_sites_result import Approach
-from softclock.reporting.uncertainty_result import EXCEEDS
-from softclock.reporting.widths import Intervals
+from softclock.runs.widths import Intervals
+from softclock.sampling.draws import Draws
 
 PRIMATES, THREE = bundled("ctl/primates.ctl"), bundled("ctl/three-species.ctl")
 

@@ -11,12 +11,12 @@ from analyses.small_analyses import sequences, write_analysis
 from small_models import assert_mean
 
 import softclock
-from softclock.analyses import approximation_check, posterior
+from softclock.analyses.run import approximation_check, posterior
 from softclock.cli.main import main
-from softclock.io import load
+from softclock.config import load
 from softclock.model.specification import Likelihood
 from softclock.reporting.methods import methods_paragraph
-from softclock.verdict import POOR_APPROXIMATION
+from softclock.runs.verdict import POOR_APPROXIMATION
 
 TREE = "(((a,b),c),(d,e))'B(0.9,1.1)';"
 CONTROL = "small.ctl"

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from softclock.analyses.evolving import evolve_alignment, evolve_characters
-from softclock.io.rate_matrix import read_rate_matrix
+from softclock.formats.rate_matrix import read_rate_matrix
 from softclock.model.loci import Locus, LocusTree
 from softclock.model.specification import Substitution
 from softclock.model.substitution import NUCLEOTIDE_MODELS, PROTEIN_MODELS, alphabet_of, parameter_names

@@ -10,11 +10,11 @@ import pytest
 from likelihood.loci import MODELS, model, simulated
 
 import softclock
-from softclock.io import rate_matrix
-from softclock.io.bv import branch_lengths_of, read_bv
-from softclock.io.findings import Findings, Species
-from softclock.io.newick import format_newick, parse_newick
-from softclock.io.phylip_writer import write_sequences
+from softclock.formats import rate_matrix
+from softclock.formats.bv import branch_lengths_of, read_bv
+from softclock.formats.findings import Findings, Species
+from softclock.formats.newick import format_newick, parse_newick
+from softclock.formats.phylip_writer import write_sequences
 from softclock.likelihood.clock_fit import fit_clock
 from softclock.likelihood.exact import log_likelihood
 from softclock.likelihood.fit import fit_branches, fit_with_hessian

@@ -4,7 +4,7 @@ from scipy.optimize import minimize_scalar
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import shortest_path
 
-from softclock.io.newick import parse_newick
+from softclock.formats.newick import parse_newick
 from softclock.model.rooting import rootings
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from softclock.io.newick import parse_newick
+from softclock.formats.newick import parse_newick
 from softclock.model.loci import LocusTree
 from softclock.model.tree import Tree
 

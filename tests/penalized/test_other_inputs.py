@@ -10,7 +10,7 @@ from penalized.samples import CONFIGURATION, NEXUS, TREE, date_text
 
 from softclock import InputError, pl
 from softclock.errors import AnalysisError
-from softclock.io.newick import parse_newick
+from softclock.formats.newick import parse_newick
 from softclock.model.loci import LocusTree
 from softclock.penalized.fit import fit
 from softclock.penalized.pieces import with_shared_counts

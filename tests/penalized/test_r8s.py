@@ -9,7 +9,7 @@ from penalized.samples import NEXUS, TREE, date_text, slips
 
 from softclock import InputError, pl
 from softclock.cli.main import main
-from softclock.io.newick import parse_newick
+from softclock.formats.newick import parse_newick
 from softclock.penalized.problem import Estimator
 
 pytestmark = pytest.mark.usefixtures("folder")

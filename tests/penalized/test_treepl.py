@@ -9,7 +9,7 @@ from penalized.samples import CONFIGURATION, TREE, date_text, slips
 
 from softclock import InputError, pl
 from softclock.cli.main import main
-from softclock.io.newick import format_newick, iterate_trees, parse_newick
+from softclock.formats.newick import format_newick, iterate_trees, parse_newick
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from softclock.analysis import Analysis, ChainSettings
-from softclock.draws import Draws, age_column
-from softclock.io.destination import Destination
-from softclock.io.newick import parse_newick
+from softclock.analyses.run.outputs import claim_outputs, write_outputs
+from softclock.config.analysis import Analysis
+from softclock.formats.newick import parse_newick
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import Locus, LocusTree
 from softclock.model.specification import Clock, Likelihood, LocusPrior, Model
 from softclock.model.tree import Tree
-from softclock.outputs import claim_outputs, write_outputs
-from softclock.result import Result
+from softclock.runs.destination import Destination
+from softclock.runs.result import Result
+from softclock.sampling.draws import Draws, age_column
+from softclock.sampling.settings import ChainSettings
 
 AWKWARD = ("=SUM(A1)", "<script>alert(1)</script>", "O'Brien's $x^$", "a [b] (c), d")
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from reporting import made_up
 
-from softclock.draws import Draws
-from softclock.io.newick import parse_newick
+from softclock.formats.newick import parse_newick
 from softclock.model.calibrations import Calibration
 from softclock.model.specification import Likelihood
 from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, STRAINED, TRUNCATED, review_calibrations
-from softclock.reporting.width_fit import fit_widths
+from softclock.runs.width_fit import fit_widths
+from softclock.sampling.draws import Draws
 
 
 def uniform(lower, upper):

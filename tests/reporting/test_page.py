@@ -9,8 +9,8 @@ import pytest
 from matplotlib.figure import Figure
 from reporting import made_up
 
-from softclock.analysis import TimeScale
-from softclock.io.newick import parse_newick
+from softclock.config.analysis import TimeScale
+from softclock.formats.newick import parse_newick
 from softclock.model.specification import BirthDeath, Clock, Gamma, Likelihood, Substitution
 from softclock.model.tree import Tree
 from softclock.reporting.methods import methods_paragraph
@@ -18,7 +18,7 @@ from softclock.reporting.page import Page
 from softclock.reporting.references import cited_in
 from softclock.reporting.run_report import build_report
 from softclock.reporting.time_tree import plot_phylogram, plot_time_tree
-from softclock.result import Result
+from softclock.runs.result import Result
 
 
 class Parsed(HTMLParser):

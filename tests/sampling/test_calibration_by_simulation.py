@@ -8,11 +8,11 @@ from scipy import stats
 from small_models import draw_position, model_of
 
 from softclock.analyses.evolving import evolve_alignment, evolve_characters
-from softclock.analysis import ChainSettings
 from softclock.likelihood.exact import log_likelihood
 from softclock.model.specification import Gamma, Likelihood, Substitution
-from softclock.sampling.position import LOG_LIKELIHOOD
+from softclock.sampling.posterior.position import LOG_LIKELIHOOD
 from softclock.sampling.sample import sample
+from softclock.sampling.settings import ChainSettings
 from softclock.sampling.target import Target
 
 # Equal base frequencies: observed ones would make the model depend on the data.

@@ -12,9 +12,9 @@ from softclock.likelihood.approximation import Quadratic
 from softclock.model.birth_death import kernel_median, kernel_quantiles, kernel_shape
 from softclock.model.loci import BranchFit
 from softclock.model.specification import BirthDeath, Gamma, Transform
-from softclock.sampling.position import LOG_MU_BAR, LOG_SIGMA2_BAR, go_to
+from softclock.sampling.posterior.ages import score_ages
+from softclock.sampling.posterior.position import LOG_MU_BAR, LOG_SIGMA2_BAR, go_to
 from softclock.sampling.target import Target
-from softclock.sampling.time_prior import score_ages
 
 FOSSILS = {7: ("B", 0.8, 1.2, 0.05, 0.1), 9: ("L", 0.2, 0.1, 0.5), 10: ("B", 0.3, 0.7)}
 PROCESSES = [(1, 1, 0), (1, 1, 0.1), (2, 1, 0.3), (1, 3, 0.5), (2, 1, 0), (0.5, 2, 0)]

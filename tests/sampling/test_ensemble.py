@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 from analyses.small_analyses import TREE, sequences, write_analysis
 
-from softclock.analysis import ChainSettings
 from softclock.cli.main import main
-from softclock.diagnostics import diagnose
+from softclock.config.load import load
 from softclock.errors import InputError
-from softclock.io.load import load
 from softclock.likelihood.fit import with_fits
 from softclock.model.specification import Likelihood
 from softclock.parallel import Executor
 from softclock.sampling import ensemble
+from softclock.sampling.diagnostics import diagnose
 from softclock.sampling.ensemble import run_ensemble
-from softclock.sampling.position import go_to
+from softclock.sampling.posterior.position import go_to
 from softclock.sampling.sample import sample
+from softclock.sampling.settings import ChainSettings
 from softclock.sampling.target import Target
 from softclock.sampling.tuning import Quadratics
 from softclock.sampling.walkers import Walkers, dimension

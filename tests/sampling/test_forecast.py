@@ -3,13 +3,13 @@
 import pytest
 
 import softclock
-from softclock.analysis import ChainSettings
 from softclock.cli.main import main
 from softclock.likelihood.fit import with_fits
 from softclock.parallel import Executor
 from softclock.sampling import forecast as forecasting
 from softclock.sampling.forecast import Forecast, describe_forecast, forecast, seconds_range
 from softclock.sampling.sample import finished_chains
+from softclock.sampling.settings import ChainSettings
 
 
 @pytest.mark.parametrize("shape", ["--tips 12 --loci 2", "--tips 16 --loci 4 --missing 0.6 --clock 3"])
@@ -21,7 +21,7 @@ def test_the_range_holds_the_iterations_that_a_run_needs(tmp_path, monkeypatch, 
     monkeypatch.setattr(forecasting, "START_UP_SECONDS", 0)
     monkeypatch.setattr(forecasting, "LIKELIHOODS_PER_HESSIAN", 0)
     monkeypatch.setattr(forecasting, "_iteration_seconds", lambda _: 1)
-    low, high = seconds_range(forecast(analysis).seconds, to_ess=True)
+    low, high = seconds_range(forecast(analysis.model, analysis.chain).seconds, to_ess=True)
     assert low < analysis.chain.chains * (progress.burnin + progress.iterations) < high
 
 

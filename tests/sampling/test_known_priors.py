@@ -10,11 +10,11 @@ from scipy import integrate, stats
 from scipy.special import digamma
 from small_models import SIX, assert_mean, model_of
 
-from softclock.analysis import ChainSettings
 from softclock.errors import InputError
 from softclock.model.calibrations import Calibration
 from softclock.model.specification import BirthDeath, FossilError, Gamma, LocusPrior
 from softclock.sampling.sample import finished_chains, sample
+from softclock.sampling.settings import ChainSettings
 
 SETTINGS = ChainSettings(seed=1, ess=3000)
 GRID_ERROR = 1e-3

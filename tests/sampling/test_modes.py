@@ -9,12 +9,12 @@ import reference_posterior as reference
 from scipy import integrate, stats
 from small_models import SIX, assert_mean, model_of
 
-from softclock.analysis import ChainSettings
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import BranchFit
 from softclock.model.specification import FossilError, Likelihood, LocusPrior
 from softclock.sampling.ensemble import run_ensemble
 from softclock.sampling.sample import finished_chains, sample
+from softclock.sampling.settings import ChainSettings
 
 RATIOS = np.array([0] * 6 + [1, 0.6, 0.25, 0.5, 0.3])
 HEIGHT = 0.2

@@ -11,10 +11,10 @@ import pytest
 from small_models import SIX, draw_position, model_of, with_made_up_fits
 
 from softclock.parallel import Executor
-from softclock.sampling.directions import AgeRegression
+from softclock.sampling.adaptation.directions import AgeRegression
+from softclock.sampling.adaptation.schedule import ROLES, Schedule
 from softclock.sampling.iterations import Round, iterate
-from softclock.sampling.position import go_to, write_position
-from softclock.sampling.schedule import ROLES, Schedule
+from softclock.sampling.posterior.position import go_to, write_position
 from softclock.sampling.target import Target
 from softclock.sampling.tuning import Quadratics
 

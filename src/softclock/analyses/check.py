@@ -1,26 +1,26 @@
 """Read everything, sample nothing, and say how it was understood."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from scipy.special import gammaincinv
 
-from softclock.analyses.approximation_check import exact_model
-from softclock.analysis import Analysis
-from softclock.draws import age_column
-from softclock.io.data import species_with_data
-from softclock.io.destination import Destination
-from softclock.io.findings import counted, listing
-from softclock.io.load import load
-from softclock.io.notation import rescaled
+from softclock.analyses.run.approximation_check import exact_model
+from softclock.config.analysis import Analysis
+from softclock.config.data import species_with_data
+from softclock.config.load import load
+from softclock.config.units import date_text, has_dates, shown
+from softclock.formats.findings import counted, listing
+from softclock.formats.notation import rescaled
+from softclock.formats.table import format_screen, printable
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import Alignment, Characters, Locus
 from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, Model
+from softclock.runs.destination import Destination
+from softclock.sampling.draws import age_column
 from softclock.sampling.forecast import Forecast, describe_forecast, forecast
-from softclock.table import format_screen, printable
-from softclock.units import date_text, has_dates, shown
 
 MOST_LOCI = 30  # rows on the screen
 OVERLAP = 0.25  # the chance of the wrong order from which two calibrations are listed
@@ -70,7 +70,9 @@ def check(
     """Takes what `run` takes, and refuses the same input. Only `out` or `write` saves check.txt."""
     analysis = load(path, **overrides)
     samples = not analysis.hessian_only and analysis.print_level >= 0
-    result = Check(analysis, tuple(find_overlaps(analysis.model)), forecast(analysis) if samples else None)
+    result = Check(
+        analysis, tuple(find_overlaps(analysis.model)), forecast(analysis.model, analysis.chain) if samples else None
+    )
     if write or out is not None:
         with Destination(analysis.name, out, analysis.inputs) as destination:
             destination.write("check.txt", f"{result}\n")
@@ -245,4 +247,4 @@ def _run(analysis: Analysis, cost: Forecast | None) -> Lines:
             yield "Checking the approximation can take as long again."
         else:
             yield "If the exact likelihood has to take over:"
-            yield next(describe_forecast(forecast(replace(analysis, model=exact)), chain))
+            yield next(describe_forecast(forecast(exact, chain), chain))

@@ -9,12 +9,12 @@ from scipy.special import chdtrc
 
 from softclock.analyses.writing import destination_if_asked
 from softclock.arrays import Floats
+from softclock.config.data import DUMMY_SITES, species_with_data
+from softclock.config.load import Needs, load_with
 from softclock.errors import InputError
-from softclock.io.data import DUMMY_SITES, species_with_data
-from softclock.io.destination import Destination
-from softclock.io.findings import listing
-from softclock.io.load import Needs, load_with
-from softclock.io.newick import format_newick
+from softclock.formats.findings import listing
+from softclock.formats.newick import format_newick
+from softclock.formats.table import Row, format_screen, format_tsv
 from softclock.likelihood.clock_fit import fit_clock
 from softclock.likelihood.fit import Estimate, fit_branches
 from softclock.likelihood.pruning import node_lengths
@@ -24,7 +24,7 @@ from softclock.model.specification import Model, Substitution
 from softclock.model.substitution import describe
 from softclock.model.tree import Tree
 from softclock.parallel import Executor, available_cores
-from softclock.table import Row, format_screen, format_tsv
+from softclock.runs.destination import Destination
 
 LEVEL = 0.05
 SMALL_SPREAD = 0.05  # of root-to-tip distances

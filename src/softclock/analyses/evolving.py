@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softclock.arrays import Floats
-from softclock.io.alignments import site_patterns
+from softclock.formats.alignments import site_patterns
 from softclock.likelihood.pruning import node_lengths
 from softclock.model.discrete_gamma import class_rates
 from softclock.model.loci import Alignment, Characters, LocusTree

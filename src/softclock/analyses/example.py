@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from softclock.errors import InputError
-from softclock.io.findings import nearest
+from softclock.formats.findings import nearest
 
 # Each is copied from these files of ctl/, with the files of data/ that they name.
 EXAMPLES = {

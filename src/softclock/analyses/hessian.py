@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from softclock.analysis import Analysis
+from softclock.config.analysis import Analysis
+from softclock.config.data import DUMMY_SITES
+from softclock.config.load import load
 from softclock.errors import InputError
-from softclock.io.bv import bv_lines
-from softclock.io.data import DUMMY_SITES
-from softclock.io.destination import Destination
-from softclock.io.findings import counted, listing
-from softclock.io.load import load
-from softclock.io.saved_fits import SavedFits
+from softclock.formats.bv import bv_lines
+from softclock.formats.findings import counted, listing
+from softclock.formats.table import Row, format_screen, format_tsv
 from softclock.likelihood.fit import Estimate, fit_with_hessian, saturated_branches
 from softclock.model.loci import Alignment, BranchFit, Locus
 from softclock.model.specification import Model
 from softclock.model.substitution import describe, parameter_names
 from softclock.parallel import Executor, available_cores
-from softclock.table import Row, format_screen, format_tsv
+from softclock.runs.destination import Destination
+from softclock.runs.saved_fits import SavedFits
 
 log = logging.getLogger("softclock")
 

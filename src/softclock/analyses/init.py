@@ -7,19 +7,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from softclock.analysis import Analysis
+from softclock.config.analysis import Analysis
+from softclock.config.data import OWN_HEADING
+from softclock.config.load import Needs, load_settings
 from softclock.errors import InputError
-from softclock.io.alignments import looks_like_dna, read_blocks
-from softclock.io.control import Control
-from softclock.io.data import OWN_HEADING
-from softclock.io.destination import Destination
-from softclock.io.findings import Findings, Species, counted
-from softclock.io.load import Needs, load_settings
-from softclock.io.newick import parse_newick
-from softclock.io.partitions import holds_partitions
-from softclock.io.text import read_text
+from softclock.formats.alignments import looks_like_dna, read_blocks
+from softclock.formats.control import Control
+from softclock.formats.findings import Findings, Species, counted
+from softclock.formats.newick import parse_newick
+from softclock.formats.partitions import holds_partitions
+from softclock.formats.text import read_text
 from softclock.model.loci import Characters
 from softclock.model.substitution import DEFAULT_ALPHA_PRIOR, DEFAULT_KAPPA_PRIOR
+from softclock.runs.destination import Destination
 
 _PATH_KEYS = ("treefile", "calibrations", "partitions")
 _COMMENTS = {

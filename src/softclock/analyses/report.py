@@ -5,15 +5,15 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from softclock.analyses.effective_prior import with_prior
-from softclock.analyses.posterior import checked_summary
+from softclock.analyses.run.effective_prior import with_prior
+from softclock.analyses.run.outputs import claim_outputs, write_outputs, write_summaries
+from softclock.analyses.run.posterior import checked_summary
 from softclock.errors import InputError
-from softclock.io.destination import Destination
-from softclock.io.earlier_runs import find_sample, read_run
-from softclock.io.samples import pool_results
-from softclock.outputs import claim_outputs, write_outputs, write_summaries
 from softclock.parallel import Executor
-from softclock.result import Result
+from softclock.runs.destination import Destination
+from softclock.runs.earlier_runs import find_sample, read_run
+from softclock.runs.result import Result
+from softclock.runs.samples import pool_results
 
 log = logging.getLogger("softclock")
 

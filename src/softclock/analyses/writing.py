@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from softclock.io.destination import Destination
+from softclock.runs.destination import Destination
 
 
 def destination_if_asked(

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from softclock.analyses.evidence import evidence
+    from softclock.analyses.evidence.command import evidence
     from softclock.cli.progress_bar import progress_bar
 
     with progress_bar(arguments.quiet) as observe:

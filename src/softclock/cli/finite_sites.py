@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from softclock.analyses.finite_sites import finite_sites
+    from softclock.analyses.finite_sites.command import finite_sites
 
     design = {"lengths": arguments.lengths, "replicates": arguments.replicates, "target": arguments.target}
     return finish(finite_sites(arguments.control, **design, **common_keywords(arguments)), arguments.quiet)

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from softclock.analyses.infinite_sites import infinite_sites
+    from softclock.analyses.infinite_sites.command import infinite_sites
     from softclock.cli.progress_bar import progress_bar
 
     distances = arguments.distance_file or arguments.fixed_distances

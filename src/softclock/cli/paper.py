@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from softclock.analyses.paper import paper
+    from softclock.analyses.paper.command import paper
     from softclock.errors import InputError
 
     if arguments.set:

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from softclock.analyses.pl import pl
+    from softclock.analyses.pl.command import pl
 
     result = pl(arguments.file, **common_keywords(arguments))
     if not arguments.quiet:

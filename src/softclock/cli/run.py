@@ -12,9 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from softclock.analyses.run import run
+    from softclock.analyses.run.command import run
     from softclock.cli.progress_bar import progress_bar
-    from softclock.result import Result
+    from softclock.runs.result import Result
 
     with progress_bar(arguments.quiet) as observe:
         result = run(arguments.control, observe=observe, **common_keywords(arguments))

@@ -33,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from softclock.analyses.scenario import WISHES
-    from softclock.analyses.simulate import simulate
+    from softclock.analyses.simulate.command import simulate
+    from softclock.analyses.simulate.scenario import WISHES
 
     names = (*WISHES, "ndata", "model", "clock", "seed", "alpha", "patterns")
     given = {name: value for name in names if (value := getattr(arguments, name)) is not None}

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from softclock.analyses.uncertainty import uncertainty
+    from softclock.analyses.uncertainty.command import uncertainty
     from softclock.cli.progress_bar import progress_bar
 
     with progress_bar(arguments.quiet) as observe:

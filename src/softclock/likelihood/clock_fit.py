@@ -10,8 +10,8 @@ from scipy.sparse.linalg import splu
 from softclock.arrays import Bools, Floats, Ints
 from softclock.errors import AnalysisError
 from softclock.likelihood.approximation import Quadratic
-from softclock.likelihood.climb import climb
 from softclock.likelihood.fit import Estimate, information, log_parameter_bounds, log_parameter_curvatures
+from softclock.likelihood.lbfgs import climb
 from softclock.likelihood.pruning import node_lengths
 from softclock.likelihood.surface import Surface, surface_of
 from softclock.model.loci import Locus, LocusTree

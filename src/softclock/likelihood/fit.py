@@ -8,7 +8,7 @@ import numpy as np
 
 from softclock.arrays import Bools, Floats, Ints
 from softclock.errors import AnalysisError
-from softclock.likelihood.climb import climb
+from softclock.likelihood.lbfgs import climb
 from softclock.likelihood.surface import Surface, surface_of
 from softclock.model.loci import Alignment, BranchFit, Characters, Locus
 from softclock.model.specification import Model, Substitution

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
-from softclock.draws import age_column
-from softclock.io.text import excerpt
-from softclock.reporting.comparison import NAME_WIDTH, Comparison
+from softclock.analyses.compare.result import NAME_WIDTH, Comparison
+from softclock.config.units import axis_label, has_dates, shown, unit_name, years
+from softclock.formats.text import excerpt
 from softclock.reporting.plots import plot_density
 from softclock.reporting.style import BLUE, COLOURS, GREY, INK, ORANGE, RED
-from softclock.units import axis_label, has_dates, shown, unit_name, years
+from softclock.sampling.draws import age_column
 
 MARKERS = "osD^vPX"
 

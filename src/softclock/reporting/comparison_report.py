@@ -4,13 +4,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from softclock.io.text import excerpt
+from softclock.analyses.compare.result import Comparison
+from softclock.config.units import axis_label, has_dates, unit_name
+from softclock.formats.text import excerpt
 from softclock.reporting import comparison_plots as plots
-from softclock.reporting.comparison import Comparison
 from softclock.reporting.conflicts import CONFLICT, CONTRADICTED
 from softclock.reporting.page import Page
 from softclock.reporting.style import COLOURS, WIDTH
-from softclock.units import axis_label, has_dates, unit_name
 
 _ROWS, _PANELS, _PANELS_ACROSS = 30, 12, 3
 _MOST_GROUPS, _MOST_COLUMNS = 4, 12

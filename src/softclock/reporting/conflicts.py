@@ -9,13 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from softclock.analysis import Analysis
 from softclock.arrays import Floats
-from softclock.draws import Draws, age_column
+from softclock.config.analysis import Analysis
+from softclock.config.units import shown, unit_name
+from softclock.formats.table import format_cell
 from softclock.model.calibrations import Calibration
-from softclock.result import node_name
-from softclock.table import format_cell
-from softclock.units import shown, unit_name
+from softclock.runs.result import node_name
+from softclock.sampling.draws import Draws, age_column
 
 TRUNCATED, STRAINED, CONTRADICTED, CONFLICT = "truncated", "strained", "contradicted", "conflict"
 

@@ -3,10 +3,10 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from softclock.reporting.evidence import Evidence
+from softclock.analyses.evidence.result import Evidence
+from softclock.formats.table import printable
 from softclock.reporting.page import Page
 from softclock.reporting.style import GREY, INK, WIDTH
-from softclock.table import printable
 
 _REFERENCES = (
     "Xie W, Lewis PO, Fan Y, Kuo L, Chen M-H (2011). Improving marginal likelihood estimation for Bayesian "

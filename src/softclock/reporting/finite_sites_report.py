@@ -7,13 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from softclock.reporting.finite_sites_result import FiniteSites
+from softclock.analyses.finite_sites.result import FiniteSites
+from softclock.config.units import unit_name
+from softclock.formats.table import printable
 from softclock.reporting.page import Page
 from softclock.reporting.style import COLOURS, GREY, INK, WIDTH
 from softclock.reporting.uncertainty_report import add_verdict
-from softclock.result import node_name
-from softclock.table import printable
-from softclock.units import unit_name
+from softclock.runs.result import node_name
 
 _SITES = "Sites, n"
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")

@@ -1,8 +1,8 @@
 """The report of the strict clock's limit. It has a run's sections, less those on sampling."""
 
+from softclock.analyses.infinite_sites.result import StrictLimit
 from softclock.reporting import run_report
 from softclock.reporting.conflicts import review_calibrations
-from softclock.reporting.limit_result import StrictLimit
 from softclock.reporting.page import Page
 
 

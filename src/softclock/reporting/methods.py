@@ -7,12 +7,12 @@ from pathlib import PurePath
 import numpy as np
 
 from softclock import __version__
-from softclock.analysis import SURROGATE, Analysis
-from softclock.io.findings import counted
+from softclock.config.analysis import SURROGATE, Analysis
+from softclock.config.units import has_dates
+from softclock.formats.findings import counted
 from softclock.model.loci import Characters
 from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, Model, Substitution, Transform
-from softclock.result import Result
-from softclock.units import has_dates
+from softclock.runs.result import Result
 
 _SUBSTITUTION_SOURCES = {
     "JC69": "Jukes & Cantor 1969",

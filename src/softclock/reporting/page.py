@@ -12,9 +12,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from softclock import __version__
-from softclock.io.destination import Destination
+from softclock.formats.table import Row, format_cell, numeric_columns
 from softclock.reporting.style import WIDTH, house_style
-from softclock.table import Row, format_cell, numeric_columns
+from softclock.runs.destination import Destination
 
 _DPI = 300
 _MOST_PIXELS = 16e6

@@ -4,14 +4,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from softclock.analyses.infinite_sites.result import StrictLimit
+from softclock.analyses.paper.result import PAIR_DIFFERENCES, PAIR_DISTANCE, Experiment
 from softclock.arrays import Floats
 from softclock.likelihood.exact import log_likelihood
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import DNA, Alignment, Locus
 from softclock.model.specification import Model
 from softclock.reporting.finite_sites_report import log_scale
-from softclock.reporting.limit_result import StrictLimit
-from softclock.reporting.paper_result import PAIR_DIFFERENCES, PAIR_DISTANCE, Experiment
 from softclock.reporting.style import BLUE, GREY, INK, ORANGE, RED, SKY
 
 _AGES, _RATES = np.linspace(0.005, 8, 800), np.linspace(0.002, 4, 1000)

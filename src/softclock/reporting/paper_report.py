@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from softclock.reporting import paper_figures, published
+from softclock.analyses.paper import published
+from softclock.analyses.paper.result import STANDARD_ERRORS, TITLES, Paper
+from softclock.reporting import paper_figures
 from softclock.reporting.finite_sites_report import draw_curves, plot_excess
 from softclock.reporting.page import Page
-from softclock.reporting.paper_result import STANDARD_ERRORS, TITLES, Paper
 from softclock.reporting.plots import plot_infinite_sites
 from softclock.reporting.references import REFERENCES
 from softclock.reporting.style import WIDTH

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from softclock.arrays import Floats
+from softclock.formats.table import printable
 from softclock.penalized.cross_validation import CrossValidation
 from softclock.reporting.style import BLUE, GREEN, GREY, RED
-from softclock.table import printable
 
 
 def plot_scores(ax: Axes, validation: CrossValidation) -> None:

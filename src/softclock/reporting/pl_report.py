@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from softclock.io.text import excerpt
+from softclock.analyses.pl.result import PenalizedResult, rows_of
+from softclock.formats.text import excerpt
 from softclock.penalized.fit import Fit
 from softclock.penalized.problem import Method
 from softclock.reporting.page import Page
 from softclock.reporting.pl_figures import plot_paths, plot_scores
-from softclock.reporting.pl_result import PenalizedResult, rows_of
 from softclock.reporting.style import WIDTH
 from softclock.reporting.time_tree import plot_phylogram, plot_time_tree, tree_figure_size
 

@@ -8,17 +8,17 @@ from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from softclock.analysis import TimeScale
 from softclock.arrays import Floats
-from softclock.draws import Draws, age_column
+from softclock.config.analysis import TimeScale
+from softclock.config.units import on_axis, shown, unit_name
+from softclock.formats.table import format_cell, printable
 from softclock.reporting.conflicts import Review
 from softclock.reporting.style import CALIBRATION, GREY, INK, POSTERIOR, PRIOR
 from softclock.reporting.time_tree import plot_time_tree
-from softclock.reporting.width_fit import WidthFit, fit_widths
-from softclock.result import Result, summarise
-from softclock.table import format_cell, printable
-from softclock.units import on_axis, shown, unit_name
-from softclock.verdict import GOOD_RHAT, LEAST_ESS
+from softclock.runs.result import Result, summarise
+from softclock.runs.verdict import GOOD_RHAT, LEAST_ESS
+from softclock.runs.width_fit import WidthFit, fit_widths
+from softclock.sampling.draws import Draws, age_column
 
 _TRACE_POINTS = 2000  # over all chains
 _TRACED_CHAINS = 8

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 from matplotlib.figure import Figure
 
-from softclock.analysis import Analysis
-from softclock.draws import age_column
-from softclock.io.findings import counted
+from softclock.config.analysis import Analysis
+from softclock.config.units import axis_label, has_dates, shown, unit_name
+from softclock.formats.findings import counted
+from softclock.formats.table import format_cell, printable
 from softclock.model.specification import Clock, Likelihood
 from softclock.reporting import plots
 from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, STRAINED, TRUNCATED, Review, review_calibrations
@@ -17,9 +18,8 @@ from softclock.reporting.page import Page
 from softclock.reporting.references import cited_in
 from softclock.reporting.style import CALIBRATION, POSTERIOR, PRIOR, WIDTH
 from softclock.reporting.time_tree import MOST_NAMED_TIPS, tree_figure_size
-from softclock.result import Result, node_name, with_checks
-from softclock.table import format_cell, printable
-from softclock.units import axis_label, has_dates, shown, unit_name
+from softclock.runs.result import Result, node_name, with_checks
+from softclock.sampling.draws import age_column
 
 _PANELS_PER_FIGURE = 24
 _MOST_PANELS = 240

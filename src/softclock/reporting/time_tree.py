@@ -13,14 +13,14 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import offset_copy
 
-from softclock.analysis import TimeScale
 from softclock.arrays import Floats
+from softclock.config.analysis import TimeScale
+from softclock.config.units import axis_label, has_dates, on_axis
+from softclock.formats.table import printable
 from softclock.model.calibrations import Calibration
 from softclock.model.tree import Tree
 from softclock.reporting.geology import ranks_for
 from softclock.reporting.style import CALIBRATION, INK, POSTERIOR, WIDTH
-from softclock.table import printable
-from softclock.units import axis_label, has_dates, on_axis
 
 MOST_NAMED_TIPS = 1500
 _FEW_NAMES = 30  # of clades: they fit even where the tips' do not

@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from softclock.analyses.uncertainty.result import Uncertainty
+from softclock.config.units import unit_name
+from softclock.formats.table import printable
 from softclock.reporting.page import Page
 from softclock.reporting.plots import plot_widths_by_age
 from softclock.reporting.style import BLUE, GREEN, INK, ORANGE, WIDTH
-from softclock.reporting.uncertainty_result import Uncertainty
-from softclock.result import node_name
-from softclock.table import printable
-from softclock.units import unit_name
+from softclock.runs.result import node_name
 
 _MOST_NAMED = 80
 _STYLES = {

@@ -6,23 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from softclock.analysis import ChainSettings
 from softclock.arrays import Floats
-from softclock.diagnostics import Diagnostics
-from softclock.draws import Draws
 from softclock.likelihood.incremental import pack
 from softclock.model.fossil_errors import Normaliser
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.sampling import stopping
-from softclock.sampling.cost import likelihood_seconds
-from softclock.sampling.fossil_moves import fallible_nodes
+from softclock.sampling.adaptation.cost import likelihood_seconds
+from softclock.sampling.adaptation.schedule import carried
+from softclock.sampling.adaptation.surrogate import cut_blocks, first_difficulties, revise_difficulties
+from softclock.sampling.diagnostics import Diagnostics
+from softclock.sampling.draws import Draws
 from softclock.sampling.iterations import Round
+from softclock.sampling.moves.fossils import fallible_nodes
 from softclock.sampling.progress import Progress, Stage
 from softclock.sampling.sampler import Chain, Outcome, Sampler, Task, advance
-from softclock.sampling.schedule import carried
+from softclock.sampling.settings import ChainSettings
 from softclock.sampling.start import start
-from softclock.sampling.surrogate import cut_blocks, first_difficulties, revise_difficulties
 from softclock.sampling.target import Target
 from softclock.sampling.tuning import Quadratics, fit_regression, revise_efforts, window_centre
 

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import emcee
 import numpy as np
 
-from softclock.analysis import ChainSettings
 from softclock.arrays import Floats
-from softclock.diagnostics import diagnose
-from softclock.draws import Draws
 from softclock.errors import AnalysisError, InputError
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.sampling import stopping
+from softclock.sampling.diagnostics import diagnose
+from softclock.sampling.draws import Draws
 from softclock.sampling.ensemble_move import CrankNicolsonMove
+from softclock.sampling.settings import ChainSettings
 from softclock.sampling.status import Observer, Status
 from softclock.sampling.target import Target
 from softclock.sampling.tuning import Quadratics

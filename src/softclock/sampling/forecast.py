@@ -6,13 +6,13 @@ The constants are fitted to runs; `benchmarks/forecast.py` tests them.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from softclock.analysis import Analysis, ChainSettings
 from softclock.machine import usable_memory
 from softclock.model.loci import Alignment
 from softclock.model.specification import Clock, Likelihood, Model
-from softclock.sampling import state as layout
-from softclock.sampling.cost import PER_AGE, PER_MOVE, likelihood_seconds, piece_seconds
-from softclock.sampling.moves import MOVE
+from softclock.sampling.adaptation.cost import PER_AGE, PER_MOVE, likelihood_seconds, piece_seconds
+from softclock.sampling.moves.ages import MOVE
+from softclock.sampling.posterior import state as layout
+from softclock.sampling.settings import ChainSettings
 from softclock.sampling.status import ADVISED_ESS, spoken
 from softclock.sampling.target import Target
 
@@ -31,8 +31,7 @@ class Forecast(NamedTuple):
     seconds_for_ess: float  # under --ess 1000, or the ESS that is set
 
 
-def forecast(analysis: Analysis, threads: int = 1) -> Forecast:
-    model, chain = analysis.model, analysis.chain
+def forecast(model: Model, chain: ChainSettings, threads: int = 1) -> Forecast:
     iteration, fixed = _iteration_seconds(model), START_UP_SECONDS
     if model.likelihood == Likelihood.APPROXIMATE and not all(locus.fit for locus in model.loci):
         fixed += LIKELIHOODS_PER_HESSIAN * likelihood_seconds(model)

@@ -6,12 +6,12 @@ import numpy as np
 
 from softclock.arrays import Floats
 from softclock.jit import bare_kernel, inline_kernel, kernel
-from softclock.sampling.correction import Correction, correct
-from softclock.sampling.fossil_moves import Fossils, leap_with_fossils, update_fossils
-from softclock.sampling.metropolis import sweep, update_birth_rate
-from softclock.sampling.position import write_position
-from softclock.sampling.rate_prior import sum_over_loci
-from softclock.sampling.state import Records, State, copy_state
+from softclock.sampling.moves.correction import Correction, correct
+from softclock.sampling.moves.fossils import Fossils, leap_with_fossils, update_fossils
+from softclock.sampling.moves.metropolis import sweep, update_birth_rate
+from softclock.sampling.posterior.position import write_position
+from softclock.sampling.posterior.rates import sum_over_loci
+from softclock.sampling.posterior.state import Records, State, copy_state
 
 
 class Round(NamedTuple):

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from softclock.arrays import Floats, Ints
-from softclock.sampling.directions import AgeRegression
+from softclock.sampling.adaptation.directions import AgeRegression
 from softclock.sampling.sampler import Chain
 
 

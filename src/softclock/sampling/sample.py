@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from softclock.analysis import ChainSettings
-from softclock.draws import Draws
 from softclock.model.specification import Clock, Likelihood, Model
 from softclock.parallel import Executor
 from softclock.sampling.chains import Chains
+from softclock.sampling.draws import Draws
+from softclock.sampling.settings import ChainSettings
 
 
 def finished_chains(model: Model, settings: ChainSettings, executor: Executor | None = None) -> Chains:

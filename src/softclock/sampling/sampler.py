@@ -12,16 +12,16 @@ from softclock.errors import AnalysisError
 from softclock.likelihood.incremental import accept, workspace
 from softclock.model.fossil_errors import Normaliser
 from softclock.model.specification import Likelihood
-from softclock.sampling.correction import Correction, propose_locus
-from softclock.sampling.cost import likelihood_seconds, sweep_seconds
-from softclock.sampling.directions import AgeRegression
-from softclock.sampling.fossil_moves import Fossils
+from softclock.sampling.adaptation.cost import likelihood_seconds, sweep_seconds
+from softclock.sampling.adaptation.directions import AgeRegression
+from softclock.sampling.adaptation.ridges import ridges
+from softclock.sampling.adaptation.schedule import Schedule
 from softclock.sampling.iterations import Round, iterate
-from softclock.sampling.moves import SCALE
-from softclock.sampling.position import go_to, write_position
-from softclock.sampling.ridges import ridges
-from softclock.sampling.schedule import Schedule
-from softclock.sampling.state import CONDITIONAL, Records, State
+from softclock.sampling.moves.ages import SCALE
+from softclock.sampling.moves.correction import Correction, propose_locus
+from softclock.sampling.moves.fossils import Fossils
+from softclock.sampling.posterior.position import go_to, write_position
+from softclock.sampling.posterior.state import CONDITIONAL, Records, State
 from softclock.sampling.target import Target
 from softclock.sampling.tuning import Quadratics, tuned_state
 

@@ -9,8 +9,8 @@ from softclock.arrays import Floats
 from softclock.errors import InputError
 from softclock.likelihood.approximation import Quadratic
 from softclock.model.specification import Clock, Likelihood
-from softclock.sampling.leaps import N_BINS
-from softclock.sampling.position import FOSSIL_ERROR, LOG_MU_BAR, LOG_SIGMA2_BAR
+from softclock.sampling.moves.jumps import N_BINS
+from softclock.sampling.posterior.position import FOSSIL_ERROR, LOG_MU_BAR, LOG_SIGMA2_BAR
 from softclock.sampling.target import Target
 
 SHORTEST = 0.05  # of the mean branch: keeps starting ages apart

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from softclock.diagnostics import diagnose
 from softclock.sampling import stopping
 from softclock.sampling.chains import Chains
+from softclock.sampling.diagnostics import diagnose
 from softclock.sampling.progress import Stage
 
 WATCHING_SHARE = 0.02  # of the time, at most, goes on an ESS that is only for show

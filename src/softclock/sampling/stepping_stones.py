@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softclock.analysis import ChainSettings
 from softclock.arrays import Floats
 from softclock.model.specification import Model
 from softclock.sampling.sample import finished_chains
+from softclock.sampling.settings import ChainSettings
 
 EXPONENT = 5  # of the evenly spaced numbers that make the first powers, as in mcmc3r
 WIDEST_GAP = 1.5  # nats; a step's weights then have a relative variance of about exp(gap) - 1

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softclock.arrays import Floats, Ints
-from softclock.diagnostics import Diagnostics, diagnose
+from softclock.sampling.diagnostics import Diagnostics, diagnose
 from softclock.sampling.progress import Progress
 
 GOOD_RHAT = 1.01

@@ -7,16 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from softclock.arrays import Floats, Ints
-from softclock.draws import age_column
 from softclock.likelihood.approximation import Quadratic
 from softclock.model.birth_death import kernel_shape
 from softclock.model.loci import Alignment
 from softclock.model.specification import Clock, Gamma, Likelihood, Model
 from softclock.model.substitution import parameter_names, parameter_priors
-from softclock.sampling import state as layout
-from softclock.sampling.leaps import anchors_of
-from softclock.sampling.position import FOSSIL_ERROR, LOG_LIKELIHOOD, LOG_MU_BAR, LOG_SIGMA2_BAR, Fields
-from softclock.sampling.state import Records, State
+from softclock.sampling.draws import age_column
+from softclock.sampling.moves.jumps import anchors_of
+from softclock.sampling.posterior import state as layout
+from softclock.sampling.posterior.position import FOSSIL_ERROR, LOG_LIKELIHOOD, LOG_MU_BAR, LOG_SIGMA2_BAR, Fields
+from softclock.sampling.posterior.state import Records, State
 
 LEAST_GIVE = 0.2
 

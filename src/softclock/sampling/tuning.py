@@ -10,9 +10,9 @@ from softclock.arrays import Floats
 from softclock.likelihood.approximation import Quadratic
 from softclock.model.specification import Clock, Likelihood
 from softclock.parallel import Executor
-from softclock.sampling.directions import AgeRegression
-from softclock.sampling.state import State
-from softclock.sampling.surrogate import surrogate
+from softclock.sampling.adaptation.directions import AgeRegression
+from softclock.sampling.adaptation.surrogate import surrogate
+from softclock.sampling.posterior.state import State
 from softclock.sampling.target import Target
 
 MOST_EFFORT = 12

@@ -24,11 +24,11 @@ from softclock.likelihood.approximation import Quadratic
 from softclock.likelihood.exact import log_likelihood
 from softclock.model.special import log_normal_cdf
 from softclock.model.specification import Likelihood
-from softclock.sampling.leaps import draw_leap
-from softclock.sampling.position import LOG_LIKELIHOOD, LOG_MU_BAR, LOG_SIGMA2_BAR, go_to
-from softclock.sampling.rate_prior import CORRELATED, STRICT, clock_sigma2
+from softclock.sampling.moves.jumps import draw_leap
+from softclock.sampling.posterior.position import LOG_LIKELIHOOD, LOG_MU_BAR, LOG_SIGMA2_BAR, go_to
+from softclock.sampling.posterior.rates import CORRELATED, STRICT, clock_sigma2
+from softclock.sampling.posterior.state import State
 from softclock.sampling.start import start
-from softclock.sampling.state import State
 from softclock.sampling.target import Target
 
 

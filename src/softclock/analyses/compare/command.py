@@ -1,0 +1,278 @@
+"""Several priors, calibrations or clocks side by side."""
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from softclock.analyses.compare.result import Comparison
+from softclock.analyses.compare.variants import Variant, Varied, folder_names, leave_each_out, load_variants
+from softclock.analyses.run.command import run
+from softclock.analyses.run.posterior import prepared
+from softclock.config.analysis import Analysis
+from softclock.config.units import has_dates, unit_name
+from softclock.errors import AnalysisError, InputError
+from softclock.formats.table import format_tsv
+from softclock.model.specification import Likelihood, LocusPrior, Model
+from softclock.parallel import Executor
+from softclock.runs import saved_draws
+from softclock.runs.checkpoint import fingerprint
+from softclock.runs.destination import Destination
+from softclock.runs.result import Result
+from softclock.sampling.diagnostics import Diagnostics
+from softclock.sampling.draws import Draws
+from softclock.sampling.sample import sample_age_prior
+from softclock.sampling.settings import ChainSettings
+from softclock.sampling.status import Observer, Status
+
+log = logging.getLogger("softclock")
+
+RUNS_ON_A_CLUSTER = 16  # at once; each is steered from a thread here, so that its files are written here
+_TIME_PRIOR = (
+    "tree",
+    "calibrations",
+    "root_age",
+    "root_has_fossil",
+    "birth_death",
+    "tip_ages",
+    "braces",
+    "fossil_error",
+)
+
+
+def compare(
+    path: str | Path = "mcmctree.ctl",
+    *others: str | Path,
+    vary: Varied | None = None,
+    leave_one_out: bool = False,
+    write: bool = False,
+    out: str | Path | None = None,
+    report: bool = True,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    observe: Observer | None = None,
+    **overrides: object,
+) -> Comparison:
+    """Run each control file with each combination of `vary`, as in {"clock": [1, 2, 3]}, or without each calibration.
+
+    With `write` or `out` each run has a folder of its own, and the same call again resumes or reuses what is there.
+    """
+    if leave_one_out and (others or vary):
+        raise InputError("--leave-one-out takes one control file and no --vary; use --set to change a key for all runs")
+    if not (others or vary or leave_one_out):
+        raise InputError(
+            f"{path}: there is nothing to compare it with; name more files, or add --vary or --leave-one-out"
+        )
+    variants = load_variants((path, *others), vary, overrides)
+    variants, notes = leave_each_out(variants[0]) if leave_one_out else (variants, _twins(variants))
+    notes += _require_comparable(variants)
+    with ExitStack() as stack:
+        destination = None
+        if write or out is not None:
+            name = "compare" if others else f"{Path(path).stem}.{'leave-one-out' if leave_one_out else 'compare'}"
+            inputs = [file for variant in variants for file in variant.analysis.inputs]
+            destination = stack.enter_context(Destination(name, out, inputs))
+        stack.enter_context(_without_repeats())
+        executor = stack.enter_context(Executor(threads, scheduler))
+        results = _Runs(variants, destination, executor, scheduler, observe).results()
+        comparison = Comparison(
+            dict(zip((variant.label for variant in variants), _with_priors(results, executor), strict=True)),
+            {variant.label: variant.dropped for variant in variants if variant.dropped is not None},
+            tuple(notes),
+            dict(zip((variant.label for variant in variants), folder_names(variants), strict=True)),
+        )
+        if destination:
+            _write(comparison, destination, report)
+    return comparison
+
+
+def _twins(variants: Sequence[Variant]) -> list[str]:
+    """A key that the analysis does not use must not pass for one that the dates do not depend on."""
+    seen, notes = dict[str, Variant](), []
+    for variant in variants:
+        analysis, model = variant.analysis, variant.analysis.model
+        given = model.likelihood == Likelihood.APPROXIMATE and all(locus.fit for locus in model.loci)
+        if given or model.likelihood == Likelihood.NONE:
+            model = replace(model, substitution=None, loci=tuple(replace(locus, data=None) for locus in model.loci))
+        twin = seen.setdefault(
+            fingerprint(replace(analysis, model=model, chain=ChainSettings(1), seed_drawn=True)), variant
+        )
+        if twin is not variant:
+            note = f"{twin.label} and {variant.label} have the same posterior, and differ only by Monte Carlo error."
+            if given and twin.analysis.settings.get("model") != analysis.settings.get("model"):
+                note += " The substitution model is fixed by in.BV; to vary it, add --set usedata=1."
+            notes.append(note)
+    return notes
+
+
+def _require_comparable(variants: Sequence[Variant]) -> list[str]:
+    """Returns a note where the species differ."""
+    first, scale = variants[0], variants[0].analysis.time_scale
+    for variant in variants[1:]:
+        other = variant.analysis.time_scale
+        if unit_name(other) != unit_name(scale):
+            raise InputError(
+                f"{first.label} has its ages in {unit_name(scale)} and {variant.label} in {unit_name(other)}; "
+                f"give both {'the same TipDate' if has_dates(scale) or has_dates(other) else 'a timeunit'}"
+            )
+        if other.latest_date != scale.latest_date:
+            raise InputError(
+                f"{first.label} and {variant.label} count their ages back from different dates; "
+                "keep the latest tip in both"
+            )
+    species = [set(variant.analysis.model.tree.names) for variant in variants]
+    n_common, n_all = len(set.intersection(*species)), len(set.union(*species))
+    if n_common < 2:
+        raise InputError("these trees have fewer than two species in common; give a species one name in all of them")
+    return [f"Clades are matched on the {n_common:,} of {n_all:,} species that every tree has."] * (n_common < n_all)
+
+
+@contextmanager
+def _without_repeats() -> Iterator[None]:
+    """Runs of one file have the same notices."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in said
+        said.add(record.getMessage())
+        return new
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
+
+
+class _Runs:
+    """Each is an ordinary run, with its own checkpoints, on its share of the threads."""
+
+    def __init__(
+        self,
+        variants: list[Variant],
+        destination: Destination | None,
+        executor: Executor,
+        scheduler: str | None,
+        observe: Observer | None,
+    ) -> None:
+        self.variants, self.executor, self.scheduler, self.observe = variants, executor, scheduler, observe
+        self.folders = [destination.folder / name if destination else None for name in folder_names(variants)]
+        self.fractions, self.started = dict[int, float](), time.perf_counter()
+        self.stopping, self.showing = threading.Event(), threading.Lock()
+
+    def results(self) -> list[Result]:
+        done = {index: result for index in range(len(self.variants)) if (result := self._finished(index))}
+        if done:
+            log.info("%d of the %d runs had finished already.", len(done), len(self.variants))
+        analyses = self._prepared([index for index in range(len(self.variants)) if index not in done])
+        self.fractions = dict.fromkeys(analyses, 0.0)
+        at_once = max(min(len(analyses), RUNS_ON_A_CLUSTER if self.scheduler else self.executor.threads), 1)
+        task = partial(self._run, analyses, -(-self.executor.threads // at_once))
+        with Executor(at_once) as steering:
+            try:
+                done |= zip(analyses, steering.map(task, analyses), strict=True)
+            except KeyboardInterrupt:
+                if self.folders[0]:
+                    log.warning("The comparison is unfinished; the same command resumes it.")
+                raise
+            finally:
+                self.stopping.set()
+        return [done[index] for index in sorted(done)]
+
+    def _finished(self, index: int) -> Result | None:
+        folder, analysis = self.folders[index], self.variants[index].analysis
+        if not folder or not all((folder / name).exists() for name in (saved_draws.FILE_NAME, "timetree.nex")):
+            return None
+        result = saved_draws.read_result(folder / saved_draws.FILE_NAME)
+
+        def identity(each: Analysis) -> str:
+            settings = each.settings | ({"seed": ""} if each.seed_drawn else {})
+            parts = settings, sorted(each.inputs.values()), saved_draws.describe_model(each.model)
+            return json.dumps(parts, sort_keys=True, default=lambda number: number.tolist())
+
+        return result if not result.partial and identity(result.analysis) == identity(analysis) else None
+
+    def _prepared(self, indices: list[int]) -> dict[int, Analysis]:
+        """Runs on the same data and substitution model share their Hessians."""
+        fitted, analyses = dict[str, Model](), {}
+        for index in indices:
+            analysis, model = self.variants[index].analysis, self.variants[index].analysis.model
+            data = Model(model.tree, {}, model.loci, LocusPrior(1, 1), likelihood=model.likelihood)
+            key = fingerprint(Analysis(replace(data, substitution=model.substitution), ChainSettings(1)))
+            if key not in fitted:
+                fitted[key] = prepared(analysis, self.executor).model
+            analyses[index] = replace(analysis, model=replace(model, loci=fitted[key].loci), resume=False)
+        return analyses
+
+    def _run(self, analyses: dict[int, Analysis], threads: int, index: int) -> Result:
+        label, observe = self.variants[index].label, partial(self._hear, index)
+        try:
+            result = run(
+                analyses[index],
+                out=self.folders[index],
+                report=False,
+                threads=threads,
+                scheduler=self.scheduler,
+                reuse=True,
+                observe=observe,
+            )
+        except InputError as error:
+            raise InputError(*(f"{label}: {problem}" for problem in error.problems)) from None
+        except AnalysisError as error:
+            raise AnalysisError(f"{label}: {error}") from None
+        assert isinstance(result, Result)
+        if result.partial:
+            raise KeyboardInterrupt
+        observe(Status("", 1.0))
+        return result
+
+    def _hear(self, index: int, status: Status) -> None:
+        if self.stopping.is_set():
+            raise KeyboardInterrupt
+        with self.showing:
+            self.fractions[index] = status.fraction
+            fraction = sum(self.fractions.values()) / len(self.fractions)
+            if self.observe and fraction:
+                self.observe(Status("running", fraction, (time.perf_counter() - self.started) * (1 / fraction - 1)))
+
+
+def _with_priors(results: list[Result], executor: Executor) -> list[Result]:
+    """The flags need the effective prior of the ages, which many runs have in common."""
+    keys = [_time_prior_key(result.analysis.model) for result in results]
+    wanted = {key: result.analysis for key, result in zip(keys, results, strict=True) if key}
+    priors = dict(zip(wanted, executor.map(_age_prior, wanted.values()), strict=True))
+    return [_with_prior(result, priors[key]) if key else result for key, result in zip(keys, results, strict=True)]
+
+
+def _with_prior(result: Result, prior: Draws) -> Result:
+    rows = result.summary[result.parameters]  # a copy of the result would work its diagnostics out again
+    return replace(result, prior=prior, diagnostics=Diagnostics(rows["ess_bulk"], rows["ess_tail"], rows["rhat"]))
+
+
+def _time_prior_key(model: Model) -> str:
+    described = saved_draws.describe_model(model)
+    return "" if model.likelihood == Likelihood.NONE else repr([described[part] for part in _TIME_PRIOR])
+
+
+def _age_prior(analysis: Analysis) -> Draws:
+    return sample_age_prior(analysis.model, analysis.chain.seed)
+
+
+def _write(comparison: Comparison, destination: Destination, report: bool) -> None:
+    destination.write("comparison.tsv", format_tsv(comparison.table.dtype.names or (), comparison.table.tolist()))
+    destination.write("flags.tsv", format_tsv(("name", "flag", "runs", "explanation"), comparison.flags))
+    if comparison.dropped:
+        table = comparison.left_out
+        destination.write("leave-one-out.tsv", format_tsv(table.dtype.names or (), table.tolist()))
+    for earlier in ("report.html", "figures"):
+        destination.fresh(earlier)
+    if report:
+        from softclock.reporting.comparison_report import build_comparison_report
+
+        log.info("The report is %s", build_comparison_report(comparison).write(destination))
+    log.info("The comparison is in %s", destination.folder)

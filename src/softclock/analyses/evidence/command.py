@@ -1,0 +1,226 @@
+"""Marginal likelihoods by stepping stones on the exact likelihood, and Bayes factors."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from softclock.analyses.compare.variants import Variant, Varied, folder_names, load_variants
+from softclock.analyses.evidence.result import Evidence, MarginalLikelihood
+from softclock.analyses.evidence.saved_stones import read_stone, write_stone
+from softclock.config.analysis import Analysis
+from softclock.config.load import load_beside
+from softclock.errors import InputError
+from softclock.formats.table import format_tsv
+from softclock.model.loci import Alignment, Characters
+from softclock.model.specification import Likelihood, Model
+from softclock.parallel import Executor
+from softclock.runs.checkpoint import fingerprint
+from softclock.runs.destination import Destination
+from softclock.sampling.settings import ChainSettings
+from softclock.sampling.status import Observer, Status
+from softclock.sampling.stepping_stones import Stone, first_powers, further_powers, sample_stone
+
+log = logging.getLogger("softclock")
+
+DEFAULT_ESS = 500  # of each stone
+FIRST_STONES, MOST_STONES, MOST_REFINEMENTS = 8, 2000, 12
+_IDLE_KEYS = ("burnin", "sampfreq", "nsample", "BayesFactorBeta", "sampler")
+
+
+def evidence(
+    path: str | Path = "mcmctree.ctl",
+    *others: str | Path,
+    vary: Varied | None = None,
+    stones: int | None = None,
+    write: bool = False,
+    out: str | Path | None = None,
+    report: bool = True,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    observe: Observer | None = None,
+    **overrides: object,
+) -> Evidence:
+    """The marginal likelihood of each control file with each combination of `vary`, as in {"clock": [1, 2, 3]}.
+
+    Stones are added until neighbours overlap, unless `stones` fixes their number. With `write` or `out` each is saved
+    when it is finished, and the same call again samples only those that are missing.
+    """
+    if stones is not None and not 1 <= stones <= MOST_STONES:
+        raise InputError(f"--stones: give a number from 1 to {MOST_STONES:,}, or leave it to be chosen")
+    variants = [_exact(variant) for variant in load_variants((path, *others), vary, overrides)]
+    _require_same_data(variants)
+    analyses = [variant.analysis for variant in variants]
+    notices = tuple(dict.fromkeys(notice for analysis in analyses for notice in analysis.notices))
+    warnings = frozenset(warning for analysis in analyses for warning in analysis.warnings)
+    replace(analyses[0], notices=notices, warnings=warnings).announce()
+    with ExitStack() as stack:
+        destination = None
+        if write or out is not None:
+            inputs = [file for variant in variants for file in variant.analysis.inputs]
+            name = "evidence" if others else f"{Path(path).stem}.evidence"
+            destination = stack.enter_context(Destination(name, out, inputs))
+        executor = stack.enter_context(Executor(threads, scheduler))
+        folders = [destination.folder / name if destination else None for name in folder_names(variants)]
+        paths = [_Path(variant.analysis, folder) for variant, folder in zip(variants, folders, strict=True)]
+        try:
+            _walk(paths, stones, executor, observe)
+        except KeyboardInterrupt:
+            if destination:
+                log.warning("%d stones are saved; the same command resumes.", sum(len(each.stones) for each in paths))
+            raise
+        found = Evidence({variant.label: each.estimate for variant, each in zip(variants, paths, strict=True)})
+        if destination:
+            _write(found, destination, report)
+    return found
+
+
+def _exact(variant: Variant) -> Variant:
+    """At low powers the chain goes far from the estimated branch lengths, where the approximation means nothing."""
+    analysis, model, notices = variant.analysis, variant.analysis.model, []
+    if model.likelihood == Likelihood.NONE:
+        raise InputError(f"{variant.path}: a marginal likelihood needs data, and usedata is 0; set usedata = 1")
+    if model.likelihood == Likelihood.APPROXIMATE:
+        lacking = ["state model and alpha"] * (model.substitution is None)
+        lacking += ["give the real alignment as seqfile"] * any(locus.data is None for locus in model.loci)
+        if lacking:
+            raise InputError(
+                f"{variant.path}: the approximate likelihood holds only near the estimated branch lengths, so it gives "
+                f"no marginal likelihood; for the exact one, {' and '.join(lacking)}"
+            )
+        analysis = load_beside(variant.path, {**variant.overrides, "usedata": 1})
+        notices.append(
+            f"{variant.path}: using the exact likelihood, as the approximate one gives no marginal likelihood."
+        )
+    settings = {key: value for key, value in analysis.settings.items() if key not in _IDLE_KEYS}
+    ess = analysis.chain.ess if "ess" in settings else DEFAULT_ESS
+    if idle := [key for key in _IDLE_KEYS if key in analysis.settings]:
+        notices.append(
+            f"Not used here: {', '.join(idle)}. Each stone is sampled to an ESS of {ess}; --ess changes that."
+        )
+    analysis = replace(
+        analysis,
+        model=replace(analysis.model, power=1.0),
+        chain=ChainSettings(analysis.chain.seed, analysis.chain.chains, ess=ess),
+        settings=settings | {"ess": str(ess)},
+        notices=(*analysis.notices, *notices),
+    )
+    return replace(variant, analysis=analysis)
+
+
+def _require_same_data(variants: Sequence[Variant]) -> None:
+    if len(variants) == 1:
+        return
+    first, *others = variants
+    digest, described = _data_of(first.analysis.model)
+    for other in others:
+        other_digest, other_described = _data_of(other.analysis.model)
+        if other_digest != digest:
+            how = "" if described == other_described else f" ({described}, against {other_described})"
+            raise InputError(
+                f"{first.label} and {other.label} have different data{how}, so no Bayes factor exists between them; "
+                "give both the same sites, species and cleandata, or run evidence on each alone"
+            )
+
+
+def _data_of(model: Model) -> tuple[str, str]:
+    """A checksum and a description. The same sites count as the same in any order, partition or tree."""
+    digest, sites, characters = hashlib.sha256(), np.uint64(0), []
+    n_sites, species = 0, set[str]()
+    for locus in model.loci:
+        names, data = locus.tree.tree.names, locus.data
+        species.update(names)
+        if isinstance(data, Characters):
+            characters += [sorted(zip(names, column, strict=True)) for column in data.values.T.tolist()]
+        elif isinstance(data, Alignment):
+            marks = np.zeros(len(data.weights), np.uint64)
+            for name, codes in zip(names, data.patterns, strict=True):
+                marks += _symbol_marks(name, data.alphabet.symbols)[codes]
+            mixed = (marks ^ marks >> np.uint64(29)) * (marks | np.uint64(1))  # so that a site is more than its symbols
+            sites = np.append(mixed * data.weights.astype(np.uint64), sites).sum()
+            n_sites += round(data.n_sites)
+    digest.update(repr((int(sites), sorted(characters))).encode())
+    return digest.hexdigest(), f"{len(species):,} species and {n_sites + len(characters):,} sites"
+
+
+def _symbol_marks(species: str, symbols: str) -> np.ndarray:
+    """A random number for each symbol in this species. The unknown gets 0, as if the species were absent."""
+    stream = hashlib.shake_256(f"{symbols} {species}".encode()).digest(8 * (len(symbols) - 1))
+    return np.frombuffer(stream + bytes(8), np.uint64)
+
+
+class _Path:
+    """One model's stones so far."""
+
+    def __init__(self, analysis: Analysis, folder: Path | None) -> None:
+        self.analysis, self.stones = analysis, dict[float, Stone]()
+        self.key = fingerprint(analysis)
+        self.folder = folder and folder / f"stones-{self.key[:12]}-ess{analysis.chain.ess}"
+
+    def file(self, power: float) -> Path | None:
+        return self.folder and self.folder / f"beta{power!r}.npz"
+
+    def settings(self, power: float) -> ChainSettings:
+        """Every model and power has a stream of its own, so that their errors are independent."""
+        digest = hashlib.sha256(f"{self.key} {self.analysis.chain.seed} {power!r}".encode()).digest()
+        return replace(self.analysis.chain, seed=1 + int.from_bytes(digest[:6]))
+
+    def recall(self, power: float) -> bool:
+        if (file := self.file(power)) and (stone := read_stone(file)):
+            self.stones[power] = stone
+        return power in self.stones
+
+    def keep(self, stone: Stone) -> None:
+        if file := self.file(stone.power):
+            write_stone(file, stone)
+        self.stones[stone.power] = stone
+
+    @property
+    def estimate(self) -> MarginalLikelihood:
+        return MarginalLikelihood(self.analysis, tuple(self.stones[power] for power in sorted(self.stones)))
+
+
+def _walk(paths: list[_Path], n_stones: int | None, executor: Executor, observe: Observer | None) -> None:
+    """Round by round, the stones that all the models still need."""
+    wanted = [(path, power) for path in paths for power in first_powers(n_stones or FIRST_STONES)]
+    started, n_sampled, n_recalled = time.perf_counter(), 0, 0
+    models = tuple(path.analysis.model for path in paths)
+    for number in range(1 if n_stones else MOST_REFINEMENTS):
+        missing = [(path, power) for path, power in wanted if not path.recall(power)]
+        n_recalled += len(wanted) - len(missing)
+        tasks = [(paths.index(path), power, path.settings(power)) for path, power in missing]
+        expected = n_sampled + len(missing) * (1 if number or n_stones else 3) + 1
+        for (path, _), stone in zip(missing, executor.map(_sample, tasks, models), strict=True):
+            path.keep(stone)
+            n_sampled += 1
+            if observe:
+                left = (time.perf_counter() - started) * (expected / n_sampled - 1)
+                observe(Status("stones", n_sampled / expected, left))
+        growing = [path for path in paths if len(path.stones) < MOST_STONES]
+        wanted = [(path, power) for path in growing for power in further_powers(path.estimate.stones)]
+        if not wanted:
+            break
+    if n_recalled:
+        log.info("%d of the %d stones had been sampled already.", n_recalled, n_recalled + n_sampled)
+
+
+def _sample(models: tuple[Model, ...], task: tuple[int, float, ChainSettings]) -> Stone:
+    index, power, settings = task
+    return sample_stone(models[index], power, settings)
+
+
+def _write(found: Evidence, destination: Destination, report: bool) -> None:
+    for name, table in (("evidence.tsv", found.table), ("stones.tsv", found.stones)):
+        destination.write(name, format_tsv(table.dtype.names or (), table.tolist(), digits=12))
+    for earlier in ("report.html", "figures"):
+        destination.fresh(earlier)
+    if report:
+        from softclock.reporting.evidence_report import build_evidence_report
+
+        log.info("The report is %s", build_evidence_report(found).write(destination))
+    log.info("The results are in %s", destination.folder)

@@ -1,0 +1,151 @@
+"""Marginal likelihoods, and the Bayes factors between them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from softclock.config.analysis import Analysis
+from softclock.formats.table import format_screen, printable
+from softclock.runs.result import Table, table_of
+from softclock.sampling.stepping_stones import WIDEST_GAP, Step, Stone, step_between
+
+LEAST_WEIGHTS = 10  # effective ones in a step; with fewer its error cannot be trusted
+_STRENGTHS = ((5, "very strong"), (3, "strong"), (1, "positive"), (0, "slight"))  # Kass & Raftery 1995, in log BF
+_N_PERTURBED = 20_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MarginalLikelihood:
+    analysis: Analysis
+    stones: tuple[Stone, ...]  # by power, from 0 to 1
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return [step_between(*pair) for pair in pairwise(self.stones)]
+
+    @property
+    def log_evidence(self) -> float:
+        return sum(step.log_ratio for step in self.steps)
+
+    @property
+    def standard_error(self) -> float:
+        """The stones are sampled independently, so their variances add."""
+        return math.sqrt(sum(step.variance for step in self.steps))
+
+    @property
+    def problem(self) -> str:
+        """Why the estimate cannot be trusted, if it cannot."""
+        if failed := sum(not stone.converged for stone in self.stones):
+            return f"the chains of {failed} of {len(self.stones)} powers did not converge"
+        if thin := sum(not (step.ess >= LEAST_WEIGHTS and step.gap <= 3 * WIDEST_GAP) for step in self.steps):
+            return (
+                f"{thin} of {len(self.steps)} steps rest on too few draws, so the estimate may be too low and its "
+                "error too small; leave out --stones, or raise it or --ess"
+            )
+        return ""
+
+    def __repr__(self) -> str:
+        return f"<MarginalLikelihood: log {self.log_evidence:.2f} +- {self.standard_error:.2f}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evidence:
+    models: dict[str, MarginalLikelihood]  # by label
+
+    @property
+    def converged(self) -> bool:
+        return not any(model.problem for model in self.models.values())
+
+    @property
+    def trusted(self) -> bool:
+        return self.converged
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.converged else 3
+
+    @cached_property
+    def table(self) -> Table:
+        """A row for each model. Bayes factors are against the best; probabilities take all to be equal a priori."""
+        models = list(self.models.values())
+        logs, errors = np.array([(model.log_evidence, model.standard_error) for model in models]).T
+        best = np.arange(len(logs)) == logs.argmax()
+        perturbed = np.random.default_rng(0).normal(logs, errors, (_N_PERTURBED, len(logs)))
+        lower, upper = np.quantile(_probabilities(perturbed), [0.025, 0.975], axis=0)
+        return table_of(
+            {
+                "model": list(self.models),
+                "log_evidence": logs,
+                "se": errors,
+                "log_bayes_factor": logs - logs.max(),
+                "log_bayes_factor_se": np.hypot(errors, errors[best]) * ~best,
+                "probability": _probabilities(logs),
+                "probability_lower": lower,
+                "probability_upper": upper,
+                "stones": [len(model.steps) for model in models],
+                "status": ["NOT CONVERGED" if model.problem else "converged" for model in models],
+            }
+        )
+
+    @cached_property
+    def stones(self) -> Table:
+        """A row for each model and power, with the step from there to the next."""
+        names = ("model", "beta", "mean_lnL", "log_ratio", "se", "gap", "ess", "seed", "converged")
+        rows = [
+            (
+                *(label, stone.power, stone.log_likelihoods.mean()),
+                *(step.log_ratio, math.sqrt(step.variance), step.gap, step.ess),
+                *(stone.seed, int(stone.converged)),
+            )
+            for label, model in self.models.items()
+            for stone, step in zip(model.stones, [*model.steps, Step(*[math.nan] * 4)], strict=True)
+        ]
+        return table_of(dict(zip(names, zip(*rows, strict=True), strict=True)))
+
+    @property
+    def verdict(self) -> str:
+        return "\n".join(map(printable, self._sentences()))
+
+    def _sentences(self) -> Iterator[str]:
+        if not self.converged:
+            yield from (
+                f"NOT CONVERGED. {label}: {each.problem}." for label, each in self.models.items() if each.problem
+            )
+        elif len(self.models) == 1:
+            yield "Every stone converged. To compare models, name several control files or add --vary."
+        else:
+            best, second = np.sort(self.table, order="log_evidence")[::-1][:2]
+            lead, error = -second["log_bayes_factor"], second["log_bayes_factor_se"]
+            factor = f"log Bayes factor {lead:.2f}, standard error {error:.2f}"
+            if lead < 2 * error:
+                yield f"{best['model']} and {second['model']} cannot be told apart ({factor}); raise --ess to try."
+            else:
+                strength = next(word for least, word in _STRENGTHS if lead >= least)
+                rivals = f"{best['model']} over the next best, {second['model']},"
+                yield f"The evidence for {rivals} is {strength} ({factor})."
+
+    def summary_table(self) -> tuple[list[str], list[list[object]]]:
+        """A header and rows, for reading."""
+        several = len(self.models) > 1
+        header = ["model", "log marginal likelihood", "S.E.", "stones"]
+        header += ["log Bayes factor", "probability", "95% range"] * several
+        rows: list[list[object]] = [
+            [label, f"{log:23.2f}", f"{error:.2f}", n_stones]
+            + [f"{factor:16.2f}", f"{probability:11.3f}", f"{lower:.3f} to {upper:.3f}"] * several
+            for label, log, error, factor, _, probability, lower, upper, n_stones, _ in self.table.tolist()
+        ]
+        return header, rows
+
+    def __repr__(self) -> str:
+        return f"<Evidence for {', '.join(self.models)}>"
+
+    def __str__(self) -> str:
+        return f"{format_screen(*self.summary_table())}\n\n{self.verdict}"
+
+
+def _probabilities(logs: np.ndarray) -> np.ndarray:
+    return np.exp(logs - np.logaddexp.reduce(logs, axis=-1, keepdims=True))

@@ -1,0 +1,86 @@
+"""Many small analyses that differ only in their data, as tasks of one executor."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from softclock.analyses.finite_sites.result import Replicates
+from softclock.analyses.run.approximation_check import check_approximation, exact_model, has_sound_hessians
+from softclock.arrays import Floats
+from softclock.config.analysis import Analysis
+from softclock.likelihood.fit import with_fits
+from softclock.model.loci import Locus
+from softclock.model.specification import Model
+from softclock.parallel import Executor
+from softclock.runs.saved_replicates import SavedReplicates
+from softclock.runs.widths import Intervals
+from softclock.sampling.chains import Chains
+from softclock.sampling.sample import finished_chains
+from softclock.sampling.settings import ChainSettings
+
+log = logging.getLogger("softclock")
+
+REPLICATE_ESS = 400  # the mean over replicates is what counts, and data sets differ by more than this leaves
+SECONDS_BETWEEN_LINES = 15
+DataMaker = Callable[[Model, int, np.random.Generator], tuple[Locus, ...]]  # picklable; makes loci of so many sites
+
+
+def run_replicates(
+    model: Model,
+    make: DataMaker,
+    lengths: Sequence[int],
+    n_replicates: int,
+    seed: int,
+    executor: Executor,
+    ess: int,
+    folder: Path | None = None,
+) -> Replicates:
+    """A replicate's seed comes from its length and number, so it is the same whatever else is asked for.
+
+    Each is saved in `folder` when it is finished, and is not run again.
+    """
+    tasks, settings = list(product(lengths, range(n_replicates))), ChainSettings(seed, chains=2, ess=ess)
+    saved = folder and SavedReplicates(folder, model, settings, make)
+    found = {task: outcome for task in tasks if saved and (outcome := saved.read(task, len(Intervals._fields)))}
+    if found:
+        log.info("%d of the %d replicates had finished already.", len(found), len(tasks))
+    missing, due = [task for task in tasks if task not in found], time.monotonic() + SECONDS_BETWEEN_LINES
+    try:
+        for task, outcome in zip(missing, executor.map(_replicate, missing, model, make, settings), strict=True):
+            if saved:
+                saved.write(task, *outcome)
+            found[task] = outcome
+            if time.monotonic() > due:
+                log.info("%d of %d replicates are done.", len(found), len(tasks))
+                due = time.monotonic() + SECONDS_BETWEEN_LINES
+    except KeyboardInterrupt:
+        if saved:
+            log.warning("%d of %d replicates are saved; the same command resumes.", len(found), len(tasks))
+        raise
+    intervals, gave_up = zip(*(found[task] for task in tasks), strict=True)
+    by_field = np.array(intervals).swapaxes(0, 1).reshape(len(Intervals._fields), len(lengths), n_replicates, -1)
+    return Replicates(np.array(lengths), Intervals(*by_field), sum(gave_up))
+
+
+def _replicate(model: Model, make: DataMaker, settings: ChainSettings, task: tuple[int, int]) -> tuple[Floats, bool]:
+    rng = np.random.default_rng([settings.seed, *task])
+    model = replace(model, loci=make(model, task[0], rng))
+    chains = _finished(model, replace(settings, seed=int(rng.integers(1, 2**62))))
+    return np.array(Intervals.of(chains.draws)), chains.gave_up
+
+
+def _finished(model: Model, settings: ChainSettings) -> Chains:
+    """As in a run, the exact likelihood takes over where the approximation fails."""
+    if not (exact := exact_model(model)):
+        return finished_chains(model, settings)
+    model = with_fits(model, Executor(1))
+    if has_sound_hessians(model):
+        chains = finished_chains(model, settings)
+        if not check_approximation(Analysis(model, settings), chains.draws, chains, chains.executor).moved:
+            return chains
+    return finished_chains(exact, settings)

@@ -1,0 +1,143 @@
+"""The posterior's limit for infinitely long sequences (Yang & Rannala 2006; Rannala & Yang 2007)."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import astuple, replace
+from pathlib import Path
+
+import numpy as np
+
+from softclock.analyses.infinite_sites.limit import (
+    control_file,
+    is_a_point,
+    limit_of,
+    relaxed_limit,
+    require_data,
+    require_limit,
+    strict_limit,
+)
+from softclock.analyses.infinite_sites.result import NOT_THE_POSTERIOR, RelaxedLimit, StrictLimit
+from softclock.analyses.infinite_sites.scale_limit import Distances
+from softclock.analyses.run.outputs import OutputFiles, claim_outputs, write_outputs, write_summaries
+from softclock.analyses.writing import destination_if_asked
+from softclock.config.analysis import Analysis
+from softclock.config.files import InputFiles
+from softclock.config.load import Needs, load_with
+from softclock.errors import InputError
+from softclock.formats.control import Control
+from softclock.formats.findings import Findings
+from softclock.formats.fixed_distances import read_fixed_heights, read_fixed_lengths
+from softclock.model.loci import Locus, LocusTree
+from softclock.model.specification import Clock, Likelihood
+from softclock.parallel import Executor
+from softclock.runs.command_record import format_command_record
+from softclock.runs.destination import Destination
+from softclock.sampling.sample import sample_age_prior
+from softclock.sampling.status import Observer
+
+log = logging.getLogger("softclock")
+
+
+def infinite_sites(
+    path: str | Path = "mcmctree.ctl",
+    *,
+    fixed_distances: bool | str | Path = False,
+    write: bool = False,
+    out: str | Path | None = None,
+    report: bool = True,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    observe: Observer | None = None,
+    **overrides: object,
+) -> StrictLimit | RelaxedLimit:
+    """By quadrature under the strict clock, and else by sampling with the branch lengths fixed.
+
+    The distances are estimated from the control file's data. `fixed_distances` reads them instead from PAML's
+    FixedDsClock1.txt or FixedDsClock23.txt, or from the file that it names, as does a control file without data.
+    """
+    analysis, distance_file = _load(Path(path), overrides, fixed_distances)
+    analysis.announce()
+    with (
+        Executor(threads, scheduler) as executor,
+        destination_if_asked(analysis.name, write, out, analysis.inputs, "infinite-sites") as destination,
+    ):
+        if destination:
+            files = claim_outputs(destination, analysis)
+        if distance_file:
+            limit = _from_file(analysis, distance_file, executor, observe)
+        else:
+            limit = limit_of(analysis, executor, observe)
+        limit = replace(limit, findings=(NOT_THE_POSTERIOR, *limit.findings))
+        if not destination:
+            return limit
+        if report := report and not limit.partial:
+            limit = replace(limit, prior=sample_age_prior(analysis.model, analysis.chain.seed, executor))
+        if isinstance(limit, StrictLimit):
+            _write_strict(limit, destination, files, report)
+        else:
+            write_outputs(limit, destination, files, report)
+        log.info("The results are in %s", destination.folder)
+        return limit
+
+
+def _load(path: Path, overrides: Mapping[str, object], asked: bool | str | Path) -> tuple[Analysis, Path | None]:
+    """Also the file of distances, if one is to be read."""
+    control = Control.read(path, overrides, Findings())
+    overrides = dict(overrides)
+    if control.text("usedata", "0")[0] in "03":
+        overrides["usedata"] = int("seqfile" in control and not asked)
+    if control.text("print").startswith("-"):
+        overrides["print"] = 1
+    analysis = load_with(path, overrides, needs=Needs.PRIORS)
+    model, files = analysis.model, InputFiles(path, Findings())
+    require_limit(analysis)
+    if is_a_point(model):
+        raise InputError(
+            f"{path}: with TipDate and the strict clock, exact distances fix the rate and every age, so the limit is a "
+            "point; use `softclock run`, or set clock = 2"
+        )
+    name = "FixedDsClock1.txt" if model.clock == Clock.STRICT else "FixedDsClock23.txt"
+    if not asked and model.likelihood != Likelihood.NONE:
+        require_data(analysis, f"; or use --fixed-distances to read {name}")
+        notice = "The distances are estimated from the data."
+        if any((folder / name).is_file() for folder in (Path(), path.parent)):
+            notice += f" {name} is not read without --fixed-distances."
+        return replace(analysis, notices=(*analysis.notices, notice)), None
+    if not control.states("rgene_gamma"):
+        raise InputError(f"{path}: with fixed distances the prior on the rate is not chosen for you; state rgene_gamma")
+    cure = "correct the path" if asked else "supply it, or name the data with seqfile or usedata = 2 FILE"
+    file = files.find(name if isinstance(asked, bool) else str(asked), path, cure)
+    loci = (Locus(LocusTree.of(model.tree)),) * len(model.loci)
+    notices = (*analysis.notices, f"The distances are read from {file}.")
+    inputs = analysis.inputs | files.checksums
+    return replace(analysis, model=replace(model, loci=loci), notices=notices, inputs=inputs), file
+
+
+def _from_file(
+    analysis: Analysis, file: Path, executor: Executor, observe: Observer | None
+) -> StrictLimit | RelaxedLimit:
+    model, tree = analysis.model, analysis.model.tree
+    if model.clock != Clock.STRICT:
+        return relaxed_limit(analysis, read_fixed_lengths(file, tree, len(model.loci)), executor, observe)
+    heights, roots = read_fixed_heights(file, tree, len(model.loci))
+    for group in model.braces or ():
+        if np.ptp(heights[list(group)]):
+            raise InputError(
+                f"{file}: {tree.describe(group[0])} shares its age with other nodes in {control_file(analysis)}; "
+                "give them one height"
+            )
+    return strict_limit(analysis, Distances(heights[tree.root :] / heights[tree.root], roots))
+
+
+def _write_strict(limit: StrictLimit, destination: Destination, files: OutputFiles, report: bool) -> None:
+    """There is no sample, and so no mcmcfile."""
+    for file in ("report.html", "figures", "calibrations.tsv", "draws.npz", *filter(None, astuple(files))):
+        destination.fresh(file)  # an earlier result's must not pass for this one's
+    destination.write(
+        "run.json", format_command_record("infinite-sites", limit.analysis, True, limit.verdict, status=limit.status)
+    )
+    write_summaries(limit, destination, report=False)
+    if report:
+        from softclock.reporting.limit_report import build_limit_report
+
+        log.info("The report is %s", build_limit_report(limit).write(destination))

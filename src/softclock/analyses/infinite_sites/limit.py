@@ -1,0 +1,150 @@
+"""From an analysis with data to the limit of its posterior as the sequences grow."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from softclock.analyses.infinite_sites.clock_distances import clock_distances
+from softclock.analyses.infinite_sites.result import RelaxedLimit, StrictLimit
+from softclock.analyses.infinite_sites.scale_limit import Distances, dated_tips, root_age
+from softclock.analyses.run.approximation_check import compare_ages, exact_model
+from softclock.analyses.run.posterior import sample_posterior
+from softclock.arrays import Floats
+from softclock.config.analysis import Analysis
+from softclock.config.data import DUMMY_SITES, species_with_data
+from softclock.errors import InputError
+from softclock.formats.findings import counted, listing
+from softclock.likelihood.fit import free_lengths, saturated_branches
+from softclock.model.loci import Alignment, BranchFit, Characters, Locus
+from softclock.model.specification import Clock, Likelihood, Model
+from softclock.parallel import Executor
+from softclock.sampling.status import Observer
+
+log = logging.getLogger("softclock")
+
+SHORTEST = 0.5  # substitutions in the whole locus, on a branch whose estimate is zero
+SATURATED = 10.0  # substitutions per site
+
+
+def control_file(analysis: Analysis) -> object:
+    return next(iter(analysis.inputs), analysis.name)
+
+
+def n_sites(locus: Locus) -> int:
+    """Or characters; 0 without data."""
+    if isinstance(locus.data, Characters):
+        return locus.data.values.shape[1]
+    return round(locus.data.n_sites) if locus.data else 0
+
+
+def is_a_point(model: Model) -> bool:
+    """Under the strict clock, dated tips and exact distances give the rate, and with it every age."""
+    return model.clock == Clock.STRICT and dated_tips(model)
+
+
+def require_limit(analysis: Analysis) -> None:
+    """What can be refused before any work is done."""
+    if analysis.model.clock == Clock.STRICT and analysis.model.fossil_error:
+        raise InputError(
+            f"{control_file(analysis)}: the strict clock's limit is not computed with fossilerror; remove that line "
+            "and the fossils that a run finds wrong, or set clock = 2"
+        )
+
+
+def require_data(analysis: Analysis, cure: str = "") -> None:
+    model = analysis.model
+    dummy = all(not locus.fit and not isinstance(locus.data, Characters) for locus in model.loci) and (
+        max(map(n_sites, model.loci)) <= DUMMY_SITES
+    )
+    if model.likelihood == Likelihood.NONE or analysis.hessian_only or analysis.print_level < 0 or dummy:
+        raise InputError(
+            f"{control_file(analysis)}: this command needs a run that uses data; set usedata = 1 with an alignment of "
+            f"over {DUMMY_SITES} sites, or usedata = 2, and do not set print = -1{cure}"
+        )
+
+
+def limit_of(analysis: Analysis, executor: Executor, observe: Observer | None = None) -> StrictLimit | RelaxedLimit:
+    """A limit from the user's in.BV is checked against that from the alignment, if there is one."""
+    limit = _limit(analysis, executor, observe)
+    if limit.partial or not analysis.reads_hessian or not (exact := exact_model(analysis.model)):
+        return limit
+    log.info("Checking the distances against the alignment's.")
+    from_alignment = _limit(replace(analysis, model=exact), executor, observe)
+    if from_alignment.partial:
+        raise KeyboardInterrupt
+    return replace(limit, approximation=compare_ages(analysis, limit.draws, from_alignment.draws))
+
+
+def _limit(analysis: Analysis, executor: Executor, observe: Observer | None) -> StrictLimit | RelaxedLimit:
+    """With distances that are estimated from each locus's Hessian, or else from its data."""
+    model = analysis.model
+    model = replace(model, loci=tuple(locus for locus in model.loci if len(species_with_data(locus)) > 1))
+    if model.clock == Clock.STRICT:
+        distances = clock_distances(model, executor)
+        saturated = [
+            index
+            for index, locus in enumerate(model.loci)
+            if distances.roots[index] > SATURATED and not isinstance(locus.data, Characters)
+        ]
+        return strict_limit(_warned(replace(analysis, model=model), saturated), distances)
+    lengths = list(executor.map(free_lengths, model.loci, model.substitution))
+    saturated = [index for index, locus in enumerate(model.loci) if _is_saturated(locus, lengths[index])]
+    analysis = _warned(replace(analysis, model=model), saturated)
+    floors = [_shortest_length(locus, own) for locus, own in zip(model.loci, lengths, strict=True)]
+    if n_raised := sum(int((own < floor).sum()) for own, floor in zip(lengths, floors, strict=True)):
+        notice = (
+            f"{counted(n_raised, 'branch length is', 'branch lengths are')} estimated at about zero, where a rate has "
+            "no density. Each is set to half a substitution in its locus, so the limit is rough for the nodes nearby."
+        )
+        analysis = analysis.warned(notice)
+    return relaxed_limit(analysis, list(map(np.maximum, lengths, floors)), executor, observe)
+
+
+def strict_limit(analysis: Analysis, distances: Distances) -> StrictLimit:
+    analysis = replace(analysis, model=replace(analysis.model, likelihood=Likelihood.FIXED, power=1.0))
+    return StrictLimit.of(analysis, root_age(analysis.model, distances), *distances)
+
+
+def relaxed_limit(
+    analysis: Analysis, lengths: list[Floats], executor: Executor, observe: Observer | None = None
+) -> RelaxedLimit:
+    if analysis.chain.sampler != "metropolis":
+        log.info("The limit is sampled by the Metropolis sampler, since emcee cannot hold branch lengths fixed.")
+    analysis = replace(with_fixed_lengths(analysis, lengths), chain=replace(analysis.chain, sampler="metropolis"))
+    return RelaxedLimit.of(sample_posterior(analysis, executor, observe).result)
+
+
+def with_fixed_lengths(analysis: Analysis, lengths: list[Floats]) -> Analysis:
+    """`lengths` are each locus's unrooted branches."""
+    loci = tuple(
+        Locus(locus.tree, fit=BranchFit(own, np.zeros(len(own)), np.broadcast_to(0.0, (len(own), len(own)))))
+        for locus, own in zip(analysis.model.loci, lengths, strict=True)
+    )
+    return replace(analysis, model=replace(analysis.model, loci=loci, likelihood=Likelihood.FIXED, power=1.0))
+
+
+def _shortest_length(locus: Locus, lengths: Floats) -> float:
+    if isinstance(locus.data, Characters):
+        return SHORTEST * lengths.mean() / n_sites(locus)
+    if locus.data or not locus.fit:
+        return SHORTEST / n_sites(locus)
+    # A count of changes has a curvature of sites / length, and at a length of zero a slope of -sites.
+    sites = np.where(lengths > 0, -locus.fit.hessian.diagonal() * lengths, -locus.fit.gradient)
+    return SHORTEST / max(float(np.median(sites)), 1.0)
+
+
+def _is_saturated(locus: Locus, lengths: Floats) -> bool:
+    if locus.fit:
+        return len(saturated_branches(locus.fit)) > 0
+    return isinstance(locus.data, Alignment) and lengths.max() > SATURATED
+
+
+def _warned(analysis: Analysis, saturated: list[int]) -> Analysis:
+    if not saturated:
+        return analysis
+    notice = (
+        f"{'Locus' if len(saturated) == 1 else 'Loci'} {listing([index + 1 for index in saturated])}: the data set no "
+        "upper limit on some distances, yet the limit takes their estimates as exact. Check those sequences."
+    )
+    return analysis.warned(notice)

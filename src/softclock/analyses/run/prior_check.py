@@ -1,0 +1,110 @@
+"""Do the data fight a prior or a calibration? Rules of thumb on the draws, which name what to look at."""
+
+import math
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from scipy.special import gammainc
+
+from softclock.analyses.infinite_sites.scale_limit import dated_tips
+from softclock.arrays import Floats
+from softclock.config.analysis import Analysis
+from softclock.formats.findings import listing
+from softclock.model.birth_death import kernel_quantiles, kernel_shape
+from softclock.model.specification import Gamma, LocusPrior, Model
+from softclock.reporting.conflicts import review_calibrations
+from softclock.runs.result import node_name
+from softclock.sampling.draws import Draws
+
+TAIL = 0.01  # of the prior, beyond the posterior's median
+LARGE_PULL = 0.75  # in posterior standard deviations
+LOPSIDED, CHANCE = 0.15, 4.0  # the ages' mean quantile under BDparas, from either end; in standard errors from a half
+N_DRAWS = 200
+
+
+def prior_warnings(analysis: Analysis, draws: Draws) -> Iterator[str]:
+    model = analysis.model
+    if doubtful := [
+        node_name(analysis, each.node, 48) for each in review_calibrations(analysis, draws) if each.doubtful
+    ]:
+        yield f"Calibrations at odds with the data or each other: {listing(doubtful)}. The report says how."
+    if not model.loci or not model.uses_data or model.power != 1:
+        return
+    if dated_tips(model) and _reaches_maximum(model, draws.ages[:, :, 0]):
+        yield (
+            "The tips' dates do not hold the root's age below the maximum of its calibration, so that maximum sets the "
+            "means and the older limits. Give the tightest that you can defend, and report how the dates vary with it."
+        )
+    priors: dict[str, Gamma | None] = {"mu": model.rate_prior, "sigma2": model.sigma2_prior}
+    if substitution := model.substitution:
+        priors |= {"kappa": substitution.kappa_prior, "alpha": substitution.alpha_prior}
+    for name, prior in priors.items():
+        if prior:
+            yield from islice(_gamma_warnings(name, prior, draws), 1)
+    yield from _birth_death_warnings(model, draws)
+
+
+def _reaches_maximum(model: Model, roots: Floats) -> bool:
+    """With the bulk of the draws, or with a tail so long that it carries the mean."""
+    upper_quartile, upper = np.quantile(roots, [0.75, 0.975])
+    return bool(roots.mean() > upper_quartile or model.calibrations[model.tree.root].cdf(upper) > 0.9)
+
+
+def _gamma_warnings(name: str, prior: Gamma, draws: Draws) -> Iterator[str]:
+    key = "rgene_gamma" if name == "mu" else f"{name}_gamma"
+    for values in _governed(draws, prior, name):
+        if side := _fought_side(prior, values, draws.ages):
+            yield (
+                f"The data fight {key}: they put {name} at {np.median(values):.2g} or {side}, far out in that prior "
+                f"(mean {prior.mean:.2g}), which holds it back and may bend the dates. Compare with a broader one."
+            )
+
+
+def _governed(draws: Draws, prior: Gamma, name: str) -> list[Floats]:
+    """The draws of each quantity that has this gamma prior."""
+    own = [draws[column] for column in draws.columns if re.fullmatch(rf"{name}(_[A-Z]{{2}})?_?\d*", column)]
+    if not isinstance(prior, LocusPrior) or not own:
+        return own
+    mean = draws[f"{name}_bar"] if prior.iid else np.mean(own, axis=0)
+    return [mean * draws.ages[:, :, 0] if prior.relative else mean]
+
+
+def _fought_side(prior: Gamma, values: Floats, ages: Floats) -> str:
+    """To first order, a prior moves each mean by its covariance with the log prior."""
+    below = gammainc(prior.shape, prior.rate * np.median(values))
+    # Towards 0, a shape of up to 1 has too little slope to hold anything back.
+    if below <= 1 - TAIL and (below >= TAIL or prior.shape <= 1):
+        return ""
+    logs = np.log(values.ravel())
+    pulled, log_prior = np.column_stack([logs, ages.reshape(len(logs), -1)]), prior.log_density_of_log(logs)
+    pulls = (log_prior - log_prior.mean()) @ pulled / len(logs) / pulled.std(axis=0)
+    return ("more" if below > TAIL else "less") if abs(pulls).max() > LARGE_PULL else ""
+
+
+def _birth_death_warnings(model: Model, draws: Draws) -> Iterator[str]:
+    """Under the process, the uncalibrated ages' quantiles are uniform."""
+    tree, process, dated = model.tree, model.birth_death, model.tip_ages is not None
+    free = np.array([node for node in tree.internal if node not in model.calibrations], dtype=np.int64)
+    if model.braces is not None or process.birth_prior or not len(free):
+        return
+    ages = np.concatenate(draws.ages)
+    ages = ages[:: -(-len(ages) // N_DRAWS)]
+    starts = np.zeros(len(free))
+    if model.tip_ages is not None and process.serial_sampling:
+        starts = tree.flanking_ages(model.tip_ages)[free]
+    shape = kernel_shape(process, dated)
+    quantile = np.mean([kernel_quantiles(*shape, starts, row[free - tree.root], row[0]) for row in ages])
+    if min(quantile, 1 - quantile) < LOPSIDED and abs(quantile - 0.5) * math.sqrt(12 * len(free)) > CHANCE:
+        side, pull = ("younger", "older") if quantile < 0.5 else ("older", "younger")
+        cure = "auto"
+        if not dated:
+            depth, median = ages[:, 0].mean(), np.median(ages[:, free - tree.root])
+            rate = max(depth - 2 * median, 0) / (depth * median)  # gives the kernel that median
+            cure = f"{rate:.2g} {rate:.2g} 1" if rate else "1 1 0"
+            cure += " multiplicative" if process.multiplicative else " conditional"
+        yield (
+            f"The data fight BDparas: the uncalibrated nodes are far {side} than it expects, so it pulls them {pull}. "
+            f"Compare with BDparas = {cure}."
+        )

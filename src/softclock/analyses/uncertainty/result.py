@@ -1,0 +1,214 @@
+"""Each date's uncertainty, split between the fossils and the sequences (dos Reis & Yang 2013, section 1)."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from softclock.analyses.infinite_sites.result import AveragedLimit, RelaxedLimit, StrictLimit, left_out, notable_rows
+from softclock.arrays import Floats
+from softclock.config.analysis import Analysis
+from softclock.config.units import shown, unit_name
+from softclock.formats.table import format_screen, printable
+from softclock.model.specification import Clock
+from softclock.runs.result import Result, Table, node_name, table_of
+from softclock.runs.widths import Intervals
+from softclock.sampling.draws import age_column
+
+EXCEEDS, EXCEEDS_BY_CHANCE = "w_inf exceeds w", "w_inf exceeds w, within Monte Carlo error"
+_CHANCE = 3  # standard errors
+_UNSETTLED = 0.1  # a smaller difference between shares is not worth a word
+_SCREEN_CALIBRATIONS = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Uncertainty:
+    posterior: Result
+    averaged: AveragedLimit | None  # None where the limit is a point
+    scale_widths: Floats | None = None  # w_0, under a relaxed clock
+
+    @property
+    def limit(self) -> StrictLimit | RelaxedLimit | None:
+        return self.averaged.example if self.averaged else None
+
+    @property
+    def analysis(self) -> Analysis:
+        return self.posterior.analysis
+
+    @cached_property
+    def table(self) -> Table:
+        """A row for each internal node, root first; in Ma where the time unit is known.
+
+        `u_rates`, under a relaxed clock, is the part of `u_F` that is due to variation in rates: an approximation.
+        """
+        ages, scale = self.posterior.ages, self.analysis.time_scale
+        finite = Intervals.of(self.posterior.draws)
+        w, w_inf, w_inf_error, spread = finite.width, np.zeros(len(ages)), np.zeros(len(ages)), {}
+        if averaged := self.averaged:
+            w_inf, w_inf_error = averaged.width, averaged.width_error
+            low, high = shown(np.quantile(averaged.widths, [0.1, 0.9], axis=0), scale)
+            spread = {"w_inf_low": low, "w_inf_high": high} if isinstance(self.limit, StrictLimit) else {}
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratio = w_inf / w
+            error = 2 * ratio * np.hypot(w_inf_error, ratio * finite.width_error) / w
+            u_f = np.minimum(ratio**2, 1)
+            w_0 = self.scale_widths
+            rates = {} if w_0 is None else {"w_0": shown(w_0, scale), "u_rates": (u_f - (w_0 / w) ** 2).clip(0)}
+        notes = np.select([ratio**2 > 1 + _CHANCE * error, ratio > 1], [EXCEEDS, EXCEEDS_BY_CHANCE], "")
+        columns: dict[str, ArrayLike] = {
+            **{column: ages[column] for column in ("node", "name", "mean")},
+            "w": shown(w, scale),
+            "w_inf": shown(w_inf, scale),
+            "u_S": 1 - u_f,
+            "u_F": u_f,
+            "w_error": shown(finite.width_error, scale),
+            "w_inf_error": shown(w_inf_error, scale),
+            "u_error": error,
+            **rates,
+            **spread,
+            "note": notes,
+            "unit": ages["unit"],
+            "status": [self.status] * len(ages),
+        }
+        return table_of(columns)
+
+    @cached_property
+    def shares(self) -> dict[str, Floats]:
+        """Of each node's variance, by source. They add up to 1."""
+        table = self.table
+        if self.analysis.model.clock == Clock.STRICT:
+            return {"fossils": table["u_F"], "sites": table["u_S"]}
+        if self.scale_widths is None:
+            return {"fossils and rates": table["u_F"], "sites": table["u_S"]}
+        return {"fossils": table["u_F"] - table["u_rates"], "rates": table["u_rates"], "sites": table["u_S"]}
+
+    @cached_property
+    def calibrations(self) -> Table:
+        """The most precise first. `precision` is the width over the midpoint, and NaN without a maximum."""
+        analysis = self.analysis
+        nodes, densities = np.array(list(analysis.model.calibrations)), analysis.model.calibrations.values()
+        lower, upper = shown([density.limits for density in densities], analysis.time_scale).T
+        rows = self.table[nodes - analysis.model.tree.root]
+        with np.errstate(invalid="ignore"):
+            precision = 2 * (upper - lower) / (upper + lower)
+        columns: dict[str, ArrayLike] = {
+            "node": list(map(age_column, nodes)),
+            "name": [node_name(analysis, node) for node in nodes],
+            "calibration": list(map(str, densities)),
+            "minimum": lower,
+            "maximum": upper,
+            "precision": precision,
+            "posterior_precision": rows["w"] / rows["mean"],
+        }
+        return table_of(columns)[np.argsort(precision, kind="stable")]
+
+    @property
+    def _samples(self) -> dict[str, Result]:
+        return {"The run": self.posterior} | ({"The limit": self.limit} if isinstance(self.limit, RelaxedLimit) else {})
+
+    @property
+    def converged(self) -> bool:
+        return all(sample.converged for sample in self._samples.values())
+
+    @property
+    def status(self) -> str:
+        return self.posterior.status if self.converged else "NOT CONVERGED"
+
+    @property
+    def trusted(self) -> bool:
+        return self.converged and self.posterior.trusted
+
+    @property
+    def verdict(self) -> str:
+        return "\n".join(f"{label}: {sample.verdict}" for label, sample in self._samples.items())
+
+    @property
+    def exit_status(self) -> int:
+        return max(sample.exit_status for sample in self._samples.values())
+
+    @property
+    def advice(self) -> str:
+        """Whether more sites, more loci or better fossils would help."""
+        if self.limit is None:
+            return (
+                "Dated tips measure the rate, so under the strict clock all the uncertainty is due to the sequences, "
+                "and longer ones would keep narrowing every interval."
+            )
+        means = {source: float(np.mean(shares)) for source, shares in self.shares.items()}
+        split = ", ".join(f"{_SOURCES[source]} for {share:.0%}" for source, share in means.items())
+        gains = 1 - np.sqrt(self.table["u_F"])
+        ranked = sorted(means, key=lambda source: -means[source])
+        cures = " and ".join(_CURES[source] for source in ranked if means[source] > means[ranked[0]] - _UNSETTLED)
+        text = (
+            f"On average over the nodes, {split.replace(' for ', ' account for ', 1)} of the variance. "
+            f"{cures.capitalize()} would help most. "
+            f"Infinitely long sequences would narrow the intervals by {gains.mean():.0%} on average"
+        )
+        if len(gains) > 1 and gains.max() >= 0.005:
+            text += f", and at most by {gains.max():.0%}, for {printable(str(self.table['name'][gains.argmax()]))}"
+        return f"{text}."
+
+    @property
+    def caveats(self) -> list[str]:
+        caveats = []
+        if self.scale_widths is not None:
+            caveats.append("u_rates, the part of u_F that only more loci remove, is an approximation.")
+        elif self.analysis.model.clock != Clock.STRICT:
+            caveats.append("u_F includes variation in rates, whose part is not estimated with fossilerror.")
+        if EXCEEDS in self.table["note"]:
+            caveats.append("A width is no exact measure of variance, so w_inf can exceed w. There u_F is 1.")
+        return caveats
+
+    def __repr__(self) -> str:
+        return f"<Uncertainty {self.analysis.name}: mean u_F {self.table['u_F'].mean():.2f}>"
+
+    def __str__(self) -> str:
+        names = notable_rows(self.posterior, 32)
+        rows = self.table[list(names)]
+        fractions = ["u_S", "u_F", "u_error", *["u_rates"] * (self.scale_widths is not None)]
+        shares = format_screen(
+            ["node", "clade", "mean", "w", "w_inf", *fractions, ""],
+            (
+                [row["node"], name, row["mean"], row["w"], row["w_inf"]]
+                + [f"{row[column]:.2f}" for column in fractions]
+                + [row["note"].replace(", within Monte Carlo error", " (by chance)")]
+                for name, row in zip(names.values(), rows, strict=True)
+            ),
+        )
+        best = self.calibrations[:_SCREEN_CALIBRATIONS][["node", "name", "minimum", "maximum", "precision"]].tolist()
+        precisions = format_screen(
+            ["node", "clade", "minimum", "maximum", "precision"],
+            (
+                [node, name, *(value if math.isfinite(value) else None for value in values)]
+                for node, name, *values in best
+            ),
+            digits=3,
+        )
+        return "\n".join(
+            [
+                f"Interval widths ({unit_name(self.analysis.time_scale)}), and the shares of the variance due to "
+                "sequences (u_S) and fossils (u_F)",
+                shares,
+                *left_out(len(rows), len(self.table), "uncertainty.tsv"),
+                *self.caveats,
+                "\nThe most precise calibrations (width over midpoint), which set the limit",
+                precisions,
+                f"\n{self.advice}\n\n{self.verdict}",
+            ]
+        )
+
+
+_SOURCES = {
+    "fossils": "the calibrations and priors",
+    "fossils and rates": "the calibrations, priors and variation in rates",
+    "rates": "variation in rates",
+    "sites": "the finite sequences",
+}
+_CURES = {
+    "fossils": "more precise fossils",
+    "fossils and rates": "more precise fossils or more loci",
+    "rates": "more loci",
+    "sites": "more sites",
+}

@@ -1,0 +1,1 @@
+"""From a control file to a validated analysis."""

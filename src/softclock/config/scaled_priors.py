@@ -1,0 +1,93 @@
+"""The priors that are per unit of time: ours, which are the same in any unit, and a check of the user's."""
+
+import math
+from dataclasses import replace
+
+from softclock.config.rate_scale import USUAL_HEIGHT, least_depth, mean_height, root_depth
+from softclock.formats.control import Control
+from softclock.model.birth_death import kernel_median
+from softclock.model.specification import Clock, Likelihood, LocusPrior, Model
+
+# Below its mean such a gamma is all but flat in the log rate. So the mean is set above any rate that the fossils allow,
+# with room for the changes that saturation hides from the tree's height.
+RATE_SHAPE, RATE_MARGIN = 0.1, 3
+SIGMA2_PRIOR = LocusPrior(1.0, 2.0)
+CONTRADICTION = 30  # the factor between a prior's mean and what the tree implies that is pointed out
+USUAL_SIGMA2 = 0.2  # from root to tip
+MANY_UNITS = 10  # a deeper tree is not in the unit that customary priors assume
+YOUNG, ABSURDLY_YOUNG = 0.1, 0.01  # the median age under BDparas, as a share of the root's
+
+
+def with_scaled_priors(control: Control, model: Model) -> Model:
+    if control.states("BDparas") and model.braces is None:
+        _review_birth_death(control, model)
+    if model.clock != Clock.STRICT and not control.states("sigma2_gamma"):
+        model = replace(model, sigma2_prior=_sigma2_prior(control, model))
+    elif model.clock == Clock.CORRELATED:
+        _review_sigma2_prior(control, model)
+    height = mean_height(model.tree, model.loci)
+    if control.states("rgene_gamma"):
+        _review_rate_prior(control, model, height)
+        return model
+    if math.isnan(height) and model.likelihood != Likelihood.NONE:
+        control.refuse("rgene_gamma", "these data do not suggest a rate; add rgene_gamma = shape rate")
+    return replace(model, rate_prior=_rate_prior(control, height, least_depth(model)))
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.2g}")
+
+
+def _rate_prior(control: Control, height: float, depth: float) -> LocusPrior:
+    rate = _rounded(RATE_SHAPE * depth / (RATE_MARGIN * (USUAL_HEIGHT if math.isnan(height) else height)))
+    control.assume("rgene_gamma", f"{RATE_SHAPE:g} {rate:g}")
+    control.findings.note(
+        f"Using rgene_gamma = {control.text('rgene_gamma')}, which is nearly flat in the log of the rate."
+    )
+    return LocusPrior(RATE_SHAPE, rate)
+
+
+def _sigma2_prior(control: Control, model: Model) -> LocusPrior:
+    prior = replace(SIGMA2_PRIOR, iid=model.rate_prior.iid, relative=model.clock == Clock.CORRELATED)
+    numbers = f"{prior.shape:g} {prior.rate:g}"
+    control.choose(
+        "sigma2_gamma",
+        "auto" if prior.relative else numbers,
+        numbers + ", on sigma2 times the root's age" * prior.relative,
+    )
+    return prior
+
+
+def _review_rate_prior(control: Control, model: Model, height: float) -> None:
+    prior, implied = model.rate_prior, height / root_depth(model)
+    too_high = prior.mean > CONTRADICTION * height / least_depth(model) and prior.shape >= 1
+    if too_high or implied * min(prior.shape, 1) > CONTRADICTION * prior.mean:
+        control.warn(
+            "rgene_gamma",
+            f"rgene_gamma has a mean rate of {prior.mean:.2g}, but the tree's height ({height:.2g}) and the "
+            f"calibrations imply about {implied:.2g}. Is it for another unit of time? rgene_gamma = auto suits any.",
+        )
+
+
+def _review_sigma2_prior(control: Control, model: Model) -> None:
+    assert model.sigma2_prior
+    mean, depth = model.sigma2_prior.mean, root_depth(model)
+    too_high = depth > MANY_UNITS and mean * least_depth(model) > USUAL_SIGMA2 * CONTRADICTION / 2
+    if too_high or (depth < 1 / MANY_UNITS and mean * depth < USUAL_SIGMA2 / CONTRADICTION):
+        control.warn(
+            "sigma2_gamma",
+            f"under clock 3 sigma2_gamma is per unit of time, so from root to tip log rates would drift by a variance "
+            f"of about {mean * depth:.2g}. Is it for clock 2, or another unit of time? sigma2_gamma = auto suits any.",
+        )
+
+
+def _review_birth_death(control: Control, model: Model) -> None:
+    depth = least_depth(model)
+    median = kernel_median(model.birth_death, model.tip_ages is not None, depth)
+    if median < depth * (YOUNG if depth > MANY_UNITS else ABSURDLY_YOUNG):
+        above = "above their tips" if model.tip_ages is not None else "of the present"
+        control.warn(
+            "BDparas",
+            f"BDparas puts half of the uncalibrated nodes within {median:.2g} time units {above}, in a tree at least "
+            f"{depth:.3g} deep. Are its rates for another unit of time? BDparas = auto suits any.",
+        )

@@ -1,0 +1,1 @@
+"""Parsers and writers of users' files. They know no model."""

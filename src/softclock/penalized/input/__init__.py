@@ -1,0 +1,1 @@
+"""The files of treePL, r8s and MCMCtree, as jobs for penalized likelihood."""

@@ -1,0 +1,1 @@
+"""A run's result and verdict, and the files that hold them."""

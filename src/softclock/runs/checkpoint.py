@@ -1,0 +1,138 @@
+"""checkpoint.npz: a run's progress as arrays and one JSON text. Nothing is pickled."""
+
+import hashlib
+import json
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from softclock import __version__
+from softclock.config.analysis import Analysis
+from softclock.errors import InputError
+from softclock.model.loci import Alignment
+from softclock.runs.archives import damage_named, numbers, open_archive, write_archive
+from softclock.runs.saved_draws import describe_model
+from softclock.sampling.adaptation.directions import AgeRegression
+from softclock.sampling.progress import Progress, Stage
+from softclock.sampling.sampler import Chain
+from softclock.sampling.target import Target
+
+FILE_NAME = "checkpoint.npz"
+FORMAT_VERSION = 1
+_REGRESSION = "regression_"
+_KIND, _CURE = "a softclock checkpoint", "move it away to start afresh"
+
+
+class Checkpoint(NamedTuple):
+    fingerprint: str
+    length: int  # the `ess` or `nsample` asked for
+    finished: bool  # and its results written
+    progress: Progress
+
+
+def fingerprint(analysis: Analysis) -> str:
+    """Of all that decides the draws, but for how many are wanted."""
+    model, chain = analysis.model, asdict(analysis.chain)
+    for ignored in ("nsample", *(["burnin", "sampfreq"] if chain["ess"] else []), *(["seed"] * analysis.seed_drawn)):
+        del chain[ignored]
+    described = describe_model(model), chain | {"ess": bool(chain["ess"])}
+    digest = hashlib.sha256(json.dumps(described, default=lambda number: number.tolist()).encode())
+    digest.update(analysis.fallback.encode())
+    for locus in model.loci:
+        tips, data = locus.tree.tips, locus.data
+        if locus.gap_rows and isinstance(data, Alignment):  # format 1 hashes the alignment as it was given
+            tips = np.union1d(tips, locus.gap_rows)
+            data = data.with_gap_rows(locus.tree.tips, tips)
+        digest.update(tips.tobytes())
+        for part in filter(None, (data, locus.fit, model.substitution)):
+            for value in (getattr(part, field.name) for field in fields(part)):
+                if isinstance(value, np.ndarray | float):
+                    digest.update(np.ascontiguousarray(value).data)
+    return digest.hexdigest()
+
+
+def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    progress = checkpoint.progress
+    parts = {field.name: getattr(progress, field.name) for field in fields(progress)}
+    parts |= {
+        "chains": [chain.random_state for chain in progress.chains],
+        "positions": np.array([chain.position for chain in progress.chains]),
+        "draws": progress.values if progress.draws else None,
+        "regression": None,
+    }
+    if progress.regression:
+        parts |= {_REGRESSION + name: array for name, array in asdict(progress.regression).items()}
+    arrays: dict[str, Any] = {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}
+    description = checkpoint._asdict() | {
+        "format_version": FORMAT_VERSION,
+        "program_version": __version__,
+        "progress": {name: part for name, part in parts.items() if name not in arrays and part is not None},
+    }
+    write_archive(path, description=json.dumps(description).encode(), **arrays)
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    with open_archive(path, _KIND, _CURE) as arrays:
+        saved = json.loads(arrays.pop("description").item())
+        if saved["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path}: softclock {saved['program_version']} wrote this file; upgrade to resume from it")
+        regression = {
+            name.removeprefix(_REGRESSION): arrays.pop(name) for name in list(arrays) if name.startswith(_REGRESSION)
+        }
+        parts = saved["progress"] | arrays
+        parts |= {
+            "chains": tuple(map(Chain, parts.pop("positions"), parts["chains"])),
+            "draws": (parts["draws"],) if "draws" in parts else (),
+            "regression": AgeRegression(**regression) if regression else None,
+            "stage": Stage(parts["stage"]),
+            "watched": tuple(parts["watched"]),
+        }
+        progress = Progress(**parts)
+        _check_state(progress)
+        return Checkpoint(saved["fingerprint"], int(saved["length"]), saved["finished"], progress)
+
+
+def _check_state(progress: Progress) -> None:
+    """Raises unless the parts agree with each other."""
+    for field in fields(progress):
+        value = getattr(progress, field.name)
+        if field.type is int and not (isinstance(value, int) and value >= 0):
+            raise ValueError(field.name)
+    for chain in progress.chains:
+        np.random.PCG64(0).state = chain.random_state  # type: ignore[assignment]
+    most_draws = progress.iterations // progress.thinning
+    if not min(most_draws, 1) <= progress.n_draws <= most_draws:
+        raise ValueError("draws")
+    if (progress.keys is None) != (progress.steps is None) or (progress.n_recorded and progress.times_wrong is None):
+        raise ValueError("an array is missing")
+
+
+def require_fitting(path: Path, progress: Progress, analysis: Analysis) -> None:
+    """Kernels check no bounds, so an array of the wrong shape must never reach them."""
+    model, target, n_chains = analysis.model, Target(analysis.model), analysis.chain.chains
+    size, n_ages, n_moves = target.fields.size, len(target.groups), 0 if progress.keys is None else progress.keys.size
+    columns = target.columns(analysis.chain.branch_rates and progress.stage == Stage.SAMPLING)
+    n_draws = progress.n_draws if analysis.chain.ess else progress.iterations // progress.thinning
+    shapes: list[tuple[Any, tuple[int, ...]]] = [
+        (np.array([chain.position for chain in progress.chains]), (n_chains, size)),
+        (progress.centre, (size,)),
+        (progress.expansion, (size,)),
+        (progress.efforts, (n_ages,)),
+        (progress.steps, (n_moves,)),
+        (progress.difficulties, (n_moves,)),
+        (progress.values if progress.draws else None, (n_chains, n_draws, len(columns))),
+        (progress.log_length_sums, (len(model.loci) * model.tree.n_nodes,)),
+        (progress.times_wrong, (model.tree.n_tips - 1,)),
+    ]
+    with damage_named(path, _KIND, _CURE):
+        if regression := progress.regression:
+            shapes += [(array, (n_ages,)) for array in (regression.lean, regression.residual, regression.pace)]
+        if progress.keys is not None and progress.keys.ndim != 1:
+            raise ValueError("keys")
+        if regression and (regression.parent.shape != (n_ages,) or regression.parent.dtype.kind != "i"):
+            raise ValueError("regression")
+        for array, shape in shapes:
+            if array is not None:
+                numbers(array, *shape)

@@ -1,0 +1,82 @@
+"""When to go on from a checkpoint, and when to write one."""
+
+import logging
+import time
+
+from softclock.config.analysis import Analysis
+from softclock.errors import InputError
+from softclock.runs.checkpoint import (
+    FILE_NAME,
+    Checkpoint,
+    fingerprint,
+    read_checkpoint,
+    require_fitting,
+    write_checkpoint,
+)
+from softclock.runs.destination import Destination
+from softclock.runs.saved_fits import SavedFits
+from softclock.sampling.progress import Progress, Stage
+
+log = logging.getLogger("softclock")
+
+INTERVAL, LARGEST_SHARE = 5, 0.02  # seconds; of the run's time
+
+
+def is_checkpointed(analysis: Analysis, destination: Destination) -> bool:
+    path = destination.folder / FILE_NAME
+    return path.exists() and read_checkpoint(path).fingerprint == fingerprint(analysis)
+
+
+class Checkpoints:
+    """`progress` is where to go on from, if anywhere: an unfinished run, or a finished one that is now to be longer."""
+
+    def __init__(self, analysis: Analysis, destination: Destination, reuse: bool = False) -> None:
+        self.path = destination.folder / FILE_NAME
+        self._fingerprint, self._length = fingerprint(analysis), analysis.chain.ess or analysis.chain.nsample
+        self._due, self._warned = time.monotonic(), False
+        self.progress: Progress | None = None
+        substitution = analysis.model.substitution
+        self.fits = SavedFits(destination.folder, substitution) if substitution else None  # for a missing in.BV
+        found = read_checkpoint(self.path) if self.path.exists() else None
+        if found and found.fingerprint == self._fingerprint:
+            if not found.finished or self._length > found.length or reuse or analysis.resume:
+                require_fitting(self.path, found.progress, analysis)
+                self.progress = found.progress
+                self._announce(found)
+                return
+        elif analysis.resume:
+            problem = "is of other inputs or settings" if found else "does not exist"
+            raise InputError(
+                f"{self.path} {problem}, so there is nothing to resume; set checkpoint = 1 to start afresh"
+            )
+        elif found and not found.finished:
+            log.warning("The unfinished run in %s had other inputs or settings; starting afresh.", destination.folder)
+        destination.fresh(FILE_NAME)
+
+    def _announce(self, found: Checkpoint) -> None:
+        progress = found.progress
+        if found.finished and self._length <= found.length:
+            log.info("This run had finished already; to extend it, raise nsample or --ess.")
+        elif progress.stage == Stage.SAMPLING:
+            log.info("Continuing after sample %s.", f"{progress.n_draws * len(progress.chains):,}")
+        else:
+            log.info("Continuing the burn-in after iteration %s.", f"{progress.burnin + progress.iterations:,}")
+
+    def offer(self, progress: Progress) -> None:
+        if time.monotonic() >= self._due:
+            self.save(progress)
+
+    def finish(self, progress: Progress) -> None:
+        self.save(progress, finished=True)
+        if self.fits:
+            self.fits.discard()
+
+    def save(self, progress: Progress, finished: bool = False) -> None:
+        started = time.monotonic()
+        try:
+            write_checkpoint(self.path, Checkpoint(self._fingerprint, self._length, finished, progress))
+        except OSError as error:  # the run is still worth finishing: room may be made meanwhile
+            if not self._warned:
+                log.warning("%s: cannot save a checkpoint (%s); the last one is whole.", self.path, error.strerror)
+            self._warned = True
+        self._due = started + max(INTERVAL, (time.monotonic() - started) / LARGEST_SHARE)

@@ -1,0 +1,58 @@
+"""run.json: what was run, on what, and whether it converged."""
+
+import json
+import math
+
+import numpy as np
+
+from softclock import __version__
+from softclock.config.units import unit_name
+from softclock.runs.result import Result
+
+FORMAT_VERSION = 1
+
+
+def format_run_record(result: Result) -> str:
+    analysis, draws = result.analysis, result.draws
+    n_chains, n_draws, _ = draws.values.shape
+    record = {
+        "format_version": FORMAT_VERSION,
+        "program": "softclock",
+        "program_version": __version__,
+        "seed": None if result.imported or result.runs > 1 else analysis.chain.seed,
+        "settings": analysis.settings,
+        "inputs": {str(path): checksum for path, checksum in analysis.inputs.items()},
+        "age_unit": unit_name(analysis.time_scale),
+        "draws": {
+            "walkers" if draws.walkers else "chains": n_chains,
+            "each": n_draws,
+            "thinning": int(draws.thinning),
+            "burnin": None if result.imported else int(draws.burnin),
+        },
+        "timings": {step: round(seconds, 3) for step, seconds in result.timings.items()},
+        "converged": result.converged,
+        "status": result.status,
+        "distribution": result.distribution.lower(),
+        "verdict": result.verdict,
+        "largest_rhat": _number(np.fmax.reduce(result.summary["rhat"])),
+        "smallest_ess": _number(np.fmin.reduce(result.summary["ess"])),
+        "partial": result.partial,
+        "gave_up": result.gave_up,
+        "notices": analysis.notices,
+        "findings": result.findings,
+        "warnings": result.warnings,
+    }
+    if found := result.approximation:
+        shifts = dict(zip(draws.columns, found.shifts, strict=False))
+        record["approximation"] = {
+            "finding": found.text,
+            "moved": {node: shifts.get(node) for node in found.moved},
+        }
+    if result.fossil_errors is not None:
+        record["fossil_errors"] = {f"t_n{node + 1}": float(chance) for node, chance in result.fossil_errors.items()}
+    return json.dumps(record, indent=2, ensure_ascii=False) + "\n"
+
+
+def _number(value: float) -> float | None:
+    """JSON has no NaN and no infinity."""
+    return float(value) if math.isfinite(value) else None

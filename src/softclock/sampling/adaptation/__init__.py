@@ -1,0 +1,1 @@
+"""What the burn-in tunes."""

@@ -1,0 +1,1 @@
+"""A chain's state, and its log posterior as that changes."""

@@ -1,0 +1,29 @@
+"""What each release stored must open in every later one. Add a folder for a new format; never change an old one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import softclock
+
+
+@pytest.fixture(params=sorted((Path(__file__).parents[1] / "stored").iterdir()), ids=lambda folder: folder.name)
+def stored(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
+    return Path("results")
+
+
+def test_saved_draws_give_the_verdict_in_run_json(stored):
+    record, result = json.loads((stored / "run.json").read_text()), softclock.report(stored, report=False)
+    assert result.draws.values.shape[:2] == (record["draws"]["chains"], record["draws"]["each"])
+    assert result.summary["ess"].min() == pytest.approx(record["smallest_ess"])
+
+
+def test_a_checkpoint_is_extended(stored):
+    earlier = softclock.report(stored, report=False).draws.values
+    later = softclock.run("simulated.ctl", out=stored, report=False, checkpoint=2, nsample=200).draws.values
+    assert later.shape[1] == 2 * earlier.shape[1]
+    assert np.array_equal(later[:, : earlier.shape[1]], earlier)
