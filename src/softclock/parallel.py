@@ -24,8 +24,10 @@ class Executor:
     A task may run elsewhere, and again after a worker dies: it is a module-level function that returns its result.
     """
 
-    def __init__(self, threads: int | None = None, scheduler: str | None = None) -> None:
-        self.threads = threads or available_cores()
+    def __init__(self, threads: int | None = None, scheduler: str | None = None, n_tasks: int | None = None) -> None:
+        """With `n_tasks` there are no idle threads, and a lone task stays on the caller's, where Ctrl-C reaches it."""
+        threads = threads or available_cores()
+        self.threads = min(threads, n_tasks or threads)
         self._cluster = Cluster(scheduler) if scheduler else None
         self._closing = threading.Event()
         self._pool = ThreadPoolExecutor(self.threads, initializer=setattr, initargs=(_worker, "closing", self._closing))

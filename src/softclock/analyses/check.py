@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from softclock.analyses.run.approximation_check import exact_model
+from softclock.analyses.writing import destination_if_asked
 from softclock.config.analysis import Analysis
 from softclock.config.data import species_with_data
 from softclock.config.load import load
@@ -18,7 +19,6 @@ from softclock.formats.table import format_screen, printable
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import Alignment, Characters, Locus
 from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, Model
-from softclock.runs.destination import Destination
 from softclock.sampling.draws import age_column
 from softclock.sampling.forecast import Forecast, describe_forecast, forecast
 
@@ -73,8 +73,8 @@ def check(
     result = Check(
         analysis, tuple(find_overlaps(analysis.model)), forecast(analysis.model, analysis.chain) if samples else None
     )
-    if write or out is not None:
-        with Destination(analysis.name, out, analysis.inputs) as destination:
+    with destination_if_asked(analysis.name, write, out, analysis.inputs) as destination:
+        if destination:
             destination.write("check.txt", f"{result}\n")
     return result
 

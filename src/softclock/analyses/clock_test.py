@@ -23,7 +23,7 @@ from softclock.model.rooting import rootings
 from softclock.model.specification import Model, Substitution
 from softclock.model.substitution import describe
 from softclock.model.tree import Tree
-from softclock.parallel import Executor, available_cores
+from softclock.parallel import Executor
 from softclock.runs.destination import Destination
 
 LEVEL = 0.05
@@ -146,7 +146,7 @@ def clock_test(
     if not any(_freedom(model.tip_ages, locus) for locus in model.loci):
         raise InputError(f"{path}: no locus can test the clock; that takes three species, or four with dated tips")
     with destination_if_asked(analysis.name, write, out, analysis.inputs) as destination:
-        with Executor(min(threads or available_cores(), len(model.loci)), scheduler) as executor:
+        with Executor(threads, scheduler, n_tasks=len(model.loci)) as executor:
             tests = tuple(executor.map(_test_locus, model.loci, model.substitution, model.tip_ages))
         result = ClockTest(str(path), _model_name(model), tests)
         if not destination:

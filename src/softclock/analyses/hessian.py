@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from softclock.analyses.writing import destination_if_asked
 from softclock.config.analysis import Analysis
 from softclock.config.data import DUMMY_SITES
 from softclock.config.load import load
@@ -19,8 +20,7 @@ from softclock.likelihood.fit import Estimate, fit_with_hessian, saturated_branc
 from softclock.model.loci import Alignment, BranchFit, Locus
 from softclock.model.specification import Model
 from softclock.model.substitution import describe, parameter_names
-from softclock.parallel import Executor, available_cores
-from softclock.runs.destination import Destination
+from softclock.parallel import Executor
 from softclock.runs.saved_fits import SavedFits
 
 log = logging.getLogger("softclock")
@@ -89,18 +89,19 @@ def hessian(
             f"{source}: a Hessian needs the real alignment, of over {DUMMY_SITES} sites, and a model; "
             "name them with seqfile and model"
         )
-    # A lone task stays on this thread, where Ctrl-C reaches it.
-    with Executor(min(threads or available_cores(), len(model.loci)), scheduler) as executor:
-        if not write and out is None:
+    with (
+        Executor(threads, scheduler, n_tasks=len(model.loci)) as executor,
+        destination_if_asked(analysis.name, write, out, analysis.inputs) as destination,
+    ):
+        if not destination:
             return _warned(fit_loci(model, executor, None))
-        with Destination(analysis.name, out, analysis.inputs) as destination:
-            bv_path = destination.claim("out.BV")
-            saved = SavedFits(destination.folder, model.substitution)
-            result = fit_loci(model, executor, saved if len(model.loci) > 1 else None)
-            with destination.writing(bv_path) as scratch, scratch.open("w", encoding="utf-8") as file:
-                file.writelines(bv_lines(result.model.loci))
-            destination.write("hessian.tsv", format_tsv(*result.table(), digits=10))
-            saved.discard()
+        bv_path = destination.claim("out.BV")
+        saved = SavedFits(destination.folder, model.substitution)
+        result = fit_loci(model, executor, saved if len(model.loci) > 1 else None)
+        with destination.writing(bv_path) as scratch, scratch.open("w", encoding="utf-8") as file:
+            file.writelines(bv_lines(result.model.loci))
+        destination.write("hessian.tsv", format_tsv(*result.table(), digits=10))
+        saved.discard()
     return _warned(replace(result, path=bv_path))
 
 

@@ -1,10 +1,12 @@
 """Whether and where a public function writes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+from softclock.formats.table import format_tsv
 from softclock.runs.destination import Destination
+from softclock.runs.result import Table
 
 
 def destination_if_asked(
@@ -16,3 +18,8 @@ def destination_if_asked(
     if subfolder and out is None:
         out = Destination(name).folder / subfolder
     return Destination(name, out, inputs)
+
+
+def write_tables(destination: Destination, tables: Mapping[str, Table], digits: int = 7) -> None:
+    for name, table in tables.items():
+        destination.write(name, format_tsv(table.dtype.names or (), table.tolist(), digits))

@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from softclock.analyses.compare.result import Comparison
 from softclock.analyses.compare.variants import Variant, Varied, folder_names, leave_each_out, load_variants
 from softclock.analyses.run.command import run
 from softclock.analyses.run.posterior import prepared
+from softclock.analyses.writing import destination_if_asked, write_tables
 from softclock.config.analysis import Analysis
 from softclock.config.units import has_dates, unit_name
 from softclock.errors import AnalysisError, InputError
@@ -71,14 +72,13 @@ def compare(
     variants = load_variants((path, *others), vary, overrides)
     variants, notes = leave_each_out(variants[0]) if leave_one_out else (variants, _twins(variants))
     notes += _require_comparable(variants)
-    with ExitStack() as stack:
-        destination = None
-        if write or out is not None:
-            name = "compare" if others else f"{Path(path).stem}.{'leave-one-out' if leave_one_out else 'compare'}"
-            inputs = [file for variant in variants for file in variant.analysis.inputs]
-            destination = stack.enter_context(Destination(name, out, inputs))
-        stack.enter_context(_without_repeats())
-        executor = stack.enter_context(Executor(threads, scheduler))
+    name = "compare" if others else f"{Path(path).stem}.{'leave-one-out' if leave_one_out else 'compare'}"
+    inputs = [file for variant in variants for file in variant.analysis.inputs]
+    with (
+        destination_if_asked(name, write, out, inputs) as destination,
+        _without_repeats(),
+        Executor(threads, scheduler) as executor,
+    ):
         results = _Runs(variants, destination, executor, scheduler, observe).results()
         comparison = Comparison(
             dict(zip((variant.label for variant in variants), _with_priors(results, executor), strict=True)),
@@ -264,11 +264,10 @@ def _age_prior(analysis: Analysis) -> Draws:
 
 
 def _write(comparison: Comparison, destination: Destination, report: bool) -> None:
-    destination.write("comparison.tsv", format_tsv(comparison.table.dtype.names or (), comparison.table.tolist()))
+    write_tables(destination, {"comparison.tsv": comparison.table})
     destination.write("flags.tsv", format_tsv(("name", "flag", "runs", "explanation"), comparison.flags))
     if comparison.dropped:
-        table = comparison.left_out
-        destination.write("leave-one-out.tsv", format_tsv(table.dtype.names or (), table.tolist()))
+        write_tables(destination, {"leave-one-out.tsv": comparison.left_out})
     for earlier in ("report.html", "figures"):
         destination.fresh(earlier)
     if report:

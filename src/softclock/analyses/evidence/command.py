@@ -4,7 +4,6 @@ import hashlib
 import logging
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,10 +12,10 @@ import numpy as np
 from softclock.analyses.compare.variants import Variant, Varied, folder_names, load_variants
 from softclock.analyses.evidence.result import Evidence, MarginalLikelihood
 from softclock.analyses.evidence.saved_stones import read_stone, write_stone
+from softclock.analyses.writing import destination_if_asked, write_tables
 from softclock.config.analysis import Analysis
 from softclock.config.load import load_beside
 from softclock.errors import InputError
-from softclock.formats.table import format_tsv
 from softclock.model.loci import Alignment, Characters
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
@@ -59,13 +58,9 @@ def evidence(
     notices = tuple(dict.fromkeys(notice for analysis in analyses for notice in analysis.notices))
     warnings = frozenset(warning for analysis in analyses for warning in analysis.warnings)
     replace(analyses[0], notices=notices, warnings=warnings).announce()
-    with ExitStack() as stack:
-        destination = None
-        if write or out is not None:
-            inputs = [file for variant in variants for file in variant.analysis.inputs]
-            name = "evidence" if others else f"{Path(path).stem}.evidence"
-            destination = stack.enter_context(Destination(name, out, inputs))
-        executor = stack.enter_context(Executor(threads, scheduler))
+    name = "evidence" if others else f"{Path(path).stem}.evidence"
+    inputs = [file for analysis in analyses for file in analysis.inputs]
+    with destination_if_asked(name, write, out, inputs) as destination, Executor(threads, scheduler) as executor:
         folders = [destination.folder / name if destination else None for name in folder_names(variants)]
         paths = [_Path(variant.analysis, folder) for variant, folder in zip(variants, folders, strict=True)]
         try:
@@ -215,8 +210,7 @@ def _sample(models: tuple[Model, ...], task: tuple[int, float, ChainSettings]) -
 
 
 def _write(found: Evidence, destination: Destination, report: bool) -> None:
-    for name, table in (("evidence.tsv", found.table), ("stones.tsv", found.stones)):
-        destination.write(name, format_tsv(table.dtype.names or (), table.tolist(), digits=12))
+    write_tables(destination, {"evidence.tsv": found.table, "stones.tsv": found.stones}, digits=12)
     for earlier in ("report.html", "figures"):
         destination.fresh(earlier)
     if report:

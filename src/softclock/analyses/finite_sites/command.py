@@ -11,11 +11,10 @@ from softclock.analyses.finite_sites.replicates import REPLICATE_ESS, run_replic
 from softclock.analyses.finite_sites.result import FiniteSites
 from softclock.analyses.infinite_sites.limit import control_file, n_sites, require_data, require_limit
 from softclock.analyses.uncertainty.command import run_and_limit
-from softclock.analyses.writing import destination_if_asked
+from softclock.analyses.writing import destination_if_asked, write_tables
 from softclock.config.analysis import Analysis
 from softclock.config.load import load
 from softclock.errors import InputError
-from softclock.formats.table import format_tsv
 from softclock.model.loci import Alignment, Characters, Locus
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
@@ -142,8 +141,7 @@ def _check_design(analysis: Analysis, lengths: list[int], replicates: int, targe
 
 def _write(result: FiniteSites, destination: Destination, report: bool) -> None:
     tables = {"finite_sites.tsv": result.table, "slopes.tsv": result.slopes, "sites_needed.tsv": result.needed}
-    for name, table in tables.items():
-        destination.write(name, format_tsv(table.dtype.names or (), table.tolist()))
+    write_tables(destination, tables)
     design = {"lengths": result.lengths.tolist(), "replicates": result.n_replicates}
     record = format_command_record("finite-sites", result.analysis, result.converged, result.verdict, **design)
     destination.write("finite_sites.json", record)

@@ -16,13 +16,12 @@ from softclock.analyses.infinite_sites.result import StrictLimit
 from softclock.analyses.infinite_sites.scale_limit import Distances
 from softclock.analyses.paper import published
 from softclock.analyses.paper.result import PAIR_DISTANCE, TITLES, Experiment, Paper
-from softclock.analyses.writing import destination_if_asked
+from softclock.analyses.writing import destination_if_asked, write_tables
 from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.config.load import load_beside
 from softclock.errors import InputError
 from softclock.formats.fixed_distances import read_fixed_heights
-from softclock.formats.table import format_tsv
 from softclock.model.loci import Alignment, Locus
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
@@ -63,8 +62,7 @@ def paper(
         result = Paper({number: _experiment(number, replicates, seed, executor, folder) for number in TRUTHS})
         if not destination:
             return result
-        for number, table in result.tables.items():
-            destination.write(f"table{number}.tsv", format_tsv(table.dtype.names or (), table.tolist()))
+        write_tables(destination, {f"table{number}.tsv": table for number, table in result.tables.items()})
         page = destination.fresh("paper.html")  # an earlier one must not pass for this result's
         if report:
             from softclock.reporting.paper_report import build_paper_report

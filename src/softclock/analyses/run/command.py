@@ -9,12 +9,12 @@ from softclock.analyses.hessian import Hessians, hessian
 from softclock.analyses.run.effective_prior import with_prior
 from softclock.analyses.run.outputs import claim_outputs, write_outputs
 from softclock.analyses.run.posterior import checked_summary, sample_posterior
+from softclock.analyses.writing import destination_if_asked
 from softclock.config.analysis import Analysis
 from softclock.config.load import load
 from softclock.formats.findings import counted, listing
 from softclock.model.specification import Likelihood
 from softclock.parallel import Executor
-from softclock.runs.destination import Destination
 from softclock.runs.result import Result
 from softclock.runs.samples import summarise_sample
 from softclock.sampling.status import Observer
@@ -49,10 +49,10 @@ def run(
     with ExitStack() as stack:
         executor = stack.enter_context(Executor(threads, scheduler))
         summary = checked_summary(summarise_sample(analysis), executor) if analysis.print_level < 0 else None
-        if not (write or out is not None):
-            return summary or sample_posterior(analysis, executor, observe).result
         inputs = (summary.analysis if summary else analysis).inputs
-        destination = stack.enter_context(Destination(analysis.name, out, inputs))
+        destination = stack.enter_context(destination_if_asked(analysis.name, write, out, inputs))
+        if not destination:
+            return summary or sample_posterior(analysis, executor, observe).result
         files = claim_outputs(destination, analysis)
         if summary:
             summary = with_prior(summary, executor) if report else summary

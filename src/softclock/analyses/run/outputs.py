@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from softclock.analyses.writing import write_tables
 from softclock.config.analysis import Analysis
 from softclock.formats.table import format_tsv
 from softclock.reporting.conflicts import review_calibrations, review_table
@@ -64,8 +65,7 @@ def write_outputs(result: Result, destination: Destination, files: OutputFiles, 
 
 def write_summaries(result: Result, destination: Destination, report: bool = True) -> None:
     """The tables, the trees and the report: what can be made again from saved draws."""
-    for name, table in (("ages.tsv", result.ages), ("parameters.tsv", result.summary)):
-        destination.write(name, format_tsv(table.dtype.names or (), table.tolist()))
+    write_tables(destination, {"ages.tsv": result.ages, "parameters.tsv": result.summary})
     destination.write("timetree.nwk", format_timetree(result))
     destination.write("timetree.nex", format_annotated(result))
     if report:

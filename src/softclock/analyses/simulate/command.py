@@ -1,7 +1,6 @@
 """Alignments simulated on a time tree, with the truth behind them and a control file that dates them."""
 
 import shlex
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from softclock.analyses.evolving import evolve_alignment, evolve_characters, evolve_sites
 from softclock.analyses.simulate.scenario import WISHES, Scenario, Wishes, prior_scenario, stated_scenario
+from softclock.analyses.writing import destination_if_asked
 from softclock.arrays import Floats
 from softclock.formats.alignments import site_patterns
 from softclock.formats.findings import counted
@@ -22,7 +22,7 @@ from softclock.formats.table import Row, format_tsv
 from softclock.model.clocks import draw_rates
 from softclock.model.loci import Alignment, Characters, Locus
 from softclock.model.substitution import alphabet_of, describe, parameter_names
-from softclock.parallel import Executor, available_cores
+from softclock.parallel import Executor
 from softclock.runs.destination import Destination
 from softclock.sampling.draws import age_column
 
@@ -90,12 +90,10 @@ def simulate(
         for plan in scenario.loci
     )
     require_memory(size, "simulate: the alignment", "ask for fewer sites, loci or tips")
-    writing = write or out is not None
-    with Destination(FOLDER, out or FOLDER, scenario.inputs) if writing else nullcontext() as destination:
-        with Executor(min(threads or available_cores(), len(scenario.loci)), scheduler) as executor:
-            rates, data = zip(
-                *executor.map(_simulate_locus, range(len(scenario.loci)), scenario, patterns), strict=True
-            )
+    folder, n_loci = out or (FOLDER if write else None), len(scenario.loci)
+    with destination_if_asked(FOLDER, write, folder, scenario.inputs) as destination:
+        with Executor(threads, scheduler, n_tasks=n_loci) as executor:
+            rates, data = zip(*executor.map(_simulate_locus, range(n_loci), scenario, patterns), strict=True)
         simulation = Simulation(scenario, np.array(rates), data)
         return replace(simulation, control=_write(simulation, destination)) if destination else simulation
 

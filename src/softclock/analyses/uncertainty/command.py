@@ -12,11 +12,10 @@ from softclock.analyses.infinite_sites.scale_limit import dated_tips, root_age
 from softclock.analyses.run.posterior import sample_posterior
 from softclock.analyses.uncertainty.averaged_limit import averaged_limit, mean_distances
 from softclock.analyses.uncertainty.result import Uncertainty
-from softclock.analyses.writing import destination_if_asked
+from softclock.analyses.writing import destination_if_asked, write_tables
 from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.config.load import load
-from softclock.formats.table import format_tsv
 from softclock.model.specification import Clock
 from softclock.parallel import Executor
 from softclock.runs.command_record import format_command_record
@@ -87,8 +86,7 @@ def _scale_widths(finite: Result) -> Floats | None:
 
 
 def _write(result: Uncertainty, destination: Destination, report: bool) -> None:
-    for name, table in (("uncertainty.tsv", result.table), ("calibration_precision.tsv", result.calibrations)):
-        destination.write(name, format_tsv(table.dtype.names or (), table.tolist()))
+    write_tables(destination, {"uncertainty.tsv": result.table, "calibration_precision.tsv": result.calibrations})
     record = format_command_record(
         "uncertainty", result.analysis, result.converged, result.verdict, status=result.status, advice=result.advice
     )
