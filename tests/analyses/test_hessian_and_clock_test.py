@@ -11,7 +11,7 @@ from softclock.analyses.evolving import evolve_alignment
 from softclock.cli.main import main
 from softclock.errors import InputError
 from softclock.likelihood.clock_fit import fit_clock
-from softclock.likelihood.fit import fit_branches, with_fits
+from softclock.likelihood.fit import fit_branches
 from softclock.model.loci import Locus, LocusTree
 from softclock.model.tree_shapes import shaped_tree
 from softclock.parallel import Executor
@@ -27,7 +27,7 @@ def test_out_bv_is_read_back_as_it_was_computed(control, capsys):
     assert main(["hessian", str(control)]) == 0
     assert "HKY85+G5" in capsys.readouterr().out
     with Executor(2) as executor:
-        computed = with_fits(softclock.load(control).model, executor)
+        computed = hessian_module.fit_loci(softclock.load(control).model, executor).model
     for read, locus in zip(softclock.load(control, usedata="2 out.BV").model.loci, computed.loci, strict=True):
         assert read.fit.lengths == pytest.approx(locus.fit.lengths, rel=1e-8)
         assert read.fit.hessian == pytest.approx(locus.fit.hessian, rel=1e-8)

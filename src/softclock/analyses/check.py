@@ -19,6 +19,7 @@ from softclock.formats.table import format_screen, printable
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import Alignment, Characters, Locus
 from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, Model
+from softclock.model.substitution import describe
 from softclock.sampling.draws import age_column
 from softclock.sampling.forecast import Forecast, describe_forecast, forecast
 
@@ -131,10 +132,8 @@ def _locus_row(locus: Locus, model: Model) -> list[object]:
 
 
 def _likelihood(analysis: Analysis) -> str:
-    model, name = analysis.model, ""
-    if substitution := model.substitution:
-        name = substitution.name.replace("empirical", substitution.matrix_name)
-        name += f"+G{substitution.n_classes}" * (substitution.n_classes > 1)
+    model = analysis.model
+    name = describe(model.substitution) if model.substitution else ""
     if analysis.hessian_only:
         return f"branch lengths and Hessians under {name}"
     if analysis.print_level < 0:

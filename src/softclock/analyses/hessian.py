@@ -1,13 +1,13 @@
 """Branch lengths, gradient and Hessian of every locus: what `usedata = 3` writes as out.BV."""
 
 import logging
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from softclock.analyses.progress_log import ProgressLog
 from softclock.analyses.writing import destination_if_asked
 from softclock.config.analysis import Analysis
 from softclock.config.data import DUMMY_SITES
@@ -25,7 +25,7 @@ from softclock.runs.saved_fits import SavedFits
 
 log = logging.getLogger("softclock")
 
-_SECONDS_BETWEEN_REPORTS = 5
+_SECONDS_BETWEEN_LINES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,7 @@ def hessian(
         destination_if_asked(analysis.name, write, out, analysis.inputs) as destination,
     ):
         if not destination:
-            return _warned(fit_loci(model, executor, None))
+            return _warned(fit_loci(model, executor))
         bv_path = destination.claim("out.BV")
         saved = SavedFits(destination.folder, model.substitution)
         result = fit_loci(model, executor, saved if len(model.loci) > 1 else None)
@@ -111,20 +111,19 @@ def _warned(result: Hessians) -> Hessians:
     return result
 
 
-def fit_loci(model: Model, executor: Executor, saved: SavedFits | None) -> Hessians:
+def fit_loci(model: Model, executor: Executor, saved: SavedFits | None = None, *, quiet: bool = False) -> Hessians:
     done = [saved.read(locus) if saved else None for locus in model.loci]
     lacking = [index for index, found in enumerate(done) if not found]
     if len(lacking) < len(done):
         log.info("Resuming: %d of %d loci were finished earlier.", len(done) - len(lacking), len(done))
-    reported = time.monotonic()
+    progress = ProgressLog(_SECONDS_BETWEEN_LINES)
     fitted = executor.map(fit_with_hessian, [model.loci[index] for index in lacking], model.substitution)
     for index, found in zip(lacking, fitted, strict=True):
         done[index] = found
         if saved:
             saved.write(model.loci[index], *found)
-        if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS and index != lacking[-1]:
-            log.info("Fitted %d of %d loci.", sum(map(bool, done)), len(done))
-            reported = time.monotonic()
+        if not quiet and index != lacking[-1]:
+            progress.info("Fitted %d of %d loci.", sum(map(bool, done)), len(done))
     estimates, fits = zip(*filter(None, done), strict=True)
     loci = tuple(replace(locus, fit=fit) for locus, fit in zip(model.loci, fits, strict=True))
     return Hessians(replace(model, loci=loci), estimates, tuple(fit_warnings(loci)))

@@ -65,7 +65,7 @@ class Draft:
 
     @property
     def warnings(self) -> list[str]:
-        return [notice for notice in self.analysis.notices if notice in self.analysis.warnings]
+        return self.analysis.ordered_warnings
 
     def __str__(self) -> str:
         model = self.analysis.model

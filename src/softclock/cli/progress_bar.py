@@ -3,10 +3,10 @@
 import logging
 import math
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from softclock.analyses.progress_log import ProgressLog
 from softclock.sampling.status import Observer, Status, spoken
 
 log = logging.getLogger("softclock")
@@ -23,15 +23,8 @@ def _details(status: Status) -> str:
 @contextmanager
 def progress_bar(quiet: bool) -> Iterator[Observer]:
     if quiet or not sys.stderr.isatty():
-        due = time.monotonic() + SECONDS_BETWEEN_LINES
-
-        def write_line(status: Status) -> None:
-            nonlocal due
-            if time.monotonic() > due:
-                log.info("%s: %.0f%%, %s", status.stage, 100 * status.fraction, _details(status))
-                due = time.monotonic() + SECONDS_BETWEEN_LINES
-
-        yield write_line
+        progress = ProgressLog(SECONDS_BETWEEN_LINES)
+        yield lambda status: progress.info("%s: %.0f%%, %s", status.stage, 100 * status.fraction, _details(status))
         return
 
     from tqdm import tqdm

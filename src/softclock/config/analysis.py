@@ -52,6 +52,14 @@ class Analysis:
         """The notices that are not warnings."""
         return [notice for notice in self.notices if notice not in self.warnings]
 
+    @property
+    def ordered_warnings(self) -> list[str]:
+        """The other notices, in the order in which they arose."""
+        return [notice for notice in self.notices if notice in self.warnings]
+
+    def with_seed(self, seed: int) -> "Analysis":
+        return replace(self, chain=replace(self.chain, seed=seed), settings=self.settings | {"seed": str(seed)})
+
     def warned(self, warning: str) -> "Analysis":
         logging.getLogger("softclock").warning("%s", warning)
         return replace(self, notices=(*self.notices, warning), warnings=self.warnings | {warning})

@@ -42,7 +42,8 @@ class LociReader:
         self._control, self._files, self._findings = control, files, control.findings
         self._tree, self._species = tree, Species(tree.names)
         self._locus_trees: dict[bytes, LocusTree] = {}
-        self._empty_rows: dict[Locus, Ints] = {}  # the species that are absent only in that their rows are gaps
+        # A partition's rows of gaps. As `gap_rows` they would change the fingerprint of its checkpoints.
+        self._partition_gaps: dict[Locus, Ints] = {}
         self._several_files = False
         self._is_all = control.text("ndata").lower() == "all"
         self._ndata = 0 if self._is_all else control.integer("ndata", 0, 0, MAX_LOCI, "the number of loci, or all")
@@ -170,9 +171,7 @@ class LociReader:
                 f"{rows.place}: no site is left in this locus; {'set cleandata = 0' if clean else 'remove it'}"
             )
         gap_rows = tuple(rows.tips[~present].tolist())
-        locus = Locus(self._tree_of(rows.tips[present]), alignment if alignment.n_sites else None, gap_rows=gap_rows)
-        self._empty_rows[locus] = rows.tips[~present]
-        return locus
+        return Locus(self._tree_of(rows.tips[present]), alignment if alignment.n_sites else None, gap_rows=gap_rows)
 
     def _partitioned(self, paths: list[Path], alphabet: Alphabet | None) -> list[Locus]:
         place, blocks = self._control.place("partitions"), {}
@@ -197,7 +196,7 @@ class LociReader:
             if present.sum() < 2:
                 raise InputError(f"{partition.place}: fewer than two species have data in {partition.name}; remove it")
             loci.append(self._compressed(_Rows(partition.place, whole.tips[present], codes[present]), alphabet))
-            self._empty_rows[loci[-1]] = whole.tips[~present]
+            self._partition_gaps[loci[-1]] = whole.tips[~present]
         return loci
 
     def with_fits(self, path: Path, loci: list[Locus] | None) -> list[Locus]:
@@ -211,7 +210,7 @@ class LociReader:
             self._compare_count(path, n_blocks, len(fitted), "block")
         if not loci:
             return fitted
-        loci = [self._with_empty_rows(locus, fit.tree) for locus, fit in zip(loci, fitted, strict=True)]
+        loci = [self._with_gap_rows(locus, fit.tree) for locus, fit in zip(loci, fitted, strict=True)]
         findings = Findings()
         for number, (locus, fit) in enumerate(zip(loci, fitted, strict=True), 1):
             if differing := sorted(set(locus.tree.tree.names) ^ set(fit.tree.tree.names)):
@@ -223,9 +222,9 @@ class LociReader:
         findings.raise_problems()
         return [replace(fit, data=locus.data) for locus, fit in zip(loci, fitted, strict=True)]
 
-    def _with_empty_rows(self, locus: Locus, fitted: LocusTree) -> Locus:
+    def _with_gap_rows(self, locus: Locus, fitted: LocusTree) -> Locus:
         """baseml keeps rows of gaps, so its in.BV has branches for their species."""
-        if not (restored := np.intersect1d(self._empty_rows.get(locus, np.zeros(0, np.int64)), fitted.tips)).size:
+        if not (restored := np.intersect1d(self._partition_gaps.get(locus, locus.gap_rows), fitted.tips)).size:
             return locus
         tips, data = np.union1d(locus.tree.tips, restored), locus.data
         if isinstance(data, Alignment):

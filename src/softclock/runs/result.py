@@ -104,8 +104,7 @@ class Result:
     def warnings(self) -> list[str]:
         """On the input, and then on the result, besides what the verdict says."""
         said = self.approximation and self.approximation.text  # in the verdict
-        on_input = [notice for notice in self.analysis.notices if notice in self.analysis.warnings]
-        return on_input + [finding for finding in self.findings if finding != said]
+        return self.analysis.ordered_warnings + [finding for finding in self.findings if finding != said]
 
     @property
     def status(self) -> str:

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import pickle
-from dataclasses import replace
 from pathlib import Path
 
 from softclock import __version__
@@ -53,4 +52,4 @@ def with_first_seed(analysis: Analysis, folder: Path) -> Analysis:
         write_archive(path, format_version=FORMAT_VERSION, seed=analysis.chain.seed)
         return analysis
     logging.getLogger("softclock").info("Going on with the earlier run's seed, %d; set seed for a new run.", seed)
-    return replace(analysis, chain=replace(analysis.chain, seed=seed), settings=analysis.settings | {"seed": str(seed)})
+    return analysis.with_seed(seed)

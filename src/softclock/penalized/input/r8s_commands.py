@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from softclock.errors import InputError
 from softclock.formats.control import Setting
 from softclock.formats.findings import Findings
-from softclock.formats.text import NUMBER, QUOTES, excerpt, unquote
+from softclock.formats.text import NUMBER, QUOTES, excerpt, unquote, without_inner_comments
 from softclock.penalized.input.keys import mistaken_for, pass_over
 
 BLOCK = re.compile(r"\bbegin\s++(?:r8s|rates)\b", re.IGNORECASE)
@@ -57,8 +57,10 @@ _CHOICES = {
     "lf": "method", "nprs": "method", "pl": "method", "add": "penalty", "log": "penalty", "persite": "lengths",
     "total": "lengths", "gamma": "rates",
 }  # fmt: skip
-_TOKEN = re.compile(rf"[{QUOTES}](?:''|[^{QUOTES}\n])*+[{QUOTES}]|[\[\]=;]|(?:[^\s\[\]=;,]|(?<=\d),(?=\d))++")
-_BRACKET = re.compile(r"[\[\]]")
+_COMMENT = r"\[[^\]]*+\]"
+_TOKEN = re.compile(
+    rf"[{QUOTES}](?:''|[^{QUOTES}\n])*+[{QUOTES}]|{_COMMENT}|[\[\]=;]|(?:[^\s\[\]=;,]|(?<=\d),(?=\d))++"
+)
 
 
 @dataclass(frozen=True)
@@ -80,16 +82,12 @@ def is_command(word: str) -> bool:
 def _tokens(text: str, source: object) -> Iterator[tuple[str, int]]:
     """With their lines, and without comments, which may nest."""
     position, line = 0, 1
-    while found := _TOKEN.search(text, position):
-        line += text.count("\n", position, found.start())
-        position, depth = found.end(), int(found[0] == "[")
-        if not depth:
+    for found in _TOKEN.finditer(without_inner_comments(text)):
+        position, line = found.start(), line + found.string.count("\n", position, found.start())
+        if found[0] == "[":
+            raise InputError(f"{source}:{line}: a comment opens here and never closes; add the `]`")
+        if not found[0].startswith("["):
             yield found[0], line
-        while depth:
-            if not (bracket := _BRACKET.search(text, position)):
-                raise InputError(f"{source}:{line}: a comment opens here and never closes; add the `]`")
-            position, depth = bracket.end(), depth + (1 if bracket[0] == "[" else -1)
-        line += text.count("\n", found.start(), position)
 
 
 def read_commands(text: str, source: object, findings: Findings) -> Iterator[Command]:
