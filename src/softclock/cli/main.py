@@ -9,31 +9,13 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 
 from softclock import __version__
+from softclock.cli.commands import COMMANDS
 from softclock.errors import NO_ROOM, AnalysisError, InputError
 
-# Each has a module here with `add_arguments(parser)` and `execute(arguments) -> exit status`.
-COMMANDS = {
-    "run": "Bayesian dating from an MCMCtree control file",
-    "check": "read everything, sample nothing, and say how it was understood",
-    "init": "write a control file for an alignment and a tree",
-    "example": "copy out a bundled example",
-    "hessian": "branch lengths, gradient and Hessian, as out.BV",
-    "clock-test": "likelihood-ratio test of the strict clock",
-    "infinite-sites": "the posterior's limit for infinitely long sequences",
-    "uncertainty": "the fossils' and the sequences' shares of each date's uncertainty",
-    "finite-sites": "interval widths against sequence length",
-    "compare": "several priors, calibrations or clocks side by side",
-    "evidence": "marginal likelihoods and Bayes factors",
-    "simulate": "alignments from a time tree",
-    "pl": "penalized likelihood, from a treePL, r8s or MCMCtree control file",
-    "report": "summaries, figures and the report again from saved draws",
-    "paper": "recompute the tables and figures of dos Reis & Yang (2013)",
-}
-DONE, FAILED, BAD_INPUT, NOT_CONVERGED = range(4)
+FAILED, BAD_INPUT = 1, 2  # exit statuses; a command itself gives 0, or 3 if it has not converged
 
 
 def main(words: list[str] | None = None) -> int:
@@ -95,12 +77,11 @@ def _parse(words: list[str]) -> argparse.Namespace:
         words = ["run"] if Path("mcmctree.ctl").exists() else ["--help"]
     elif words[0] not in (*COMMANDS, "-h", "--help", "--version") and _belongs_to_run(words[0]):
         words = ["run", *words]
-    for name, job in COMMANDS.items():
-        command = commands.add_parser(name, help=job, description=job[0].upper() + job[1:] + ".")
+    for name, (summary, add_arguments, execute) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         if name == words[0]:
-            module = import_module(f"softclock.cli.{name.replace('-', '_')}")
-            module.add_arguments(command)
-            command.set_defaults(execute=module.execute)
+            add_arguments(command)
+            command.set_defaults(execute=execute)
     return parser.parse_args(words)
 
 

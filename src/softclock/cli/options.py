@@ -1,6 +1,7 @@
 """The options that commands share."""
 
 import argparse
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,13 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def lengths(text: str) -> list[int]:
+    words = text.replace(",", " ").split()
+    if not all(re.fullmatch(r"[1-9]\d{0,12}|[1-9](\.\d+)?[eE]\+?\d", word) for word in words):
+        raise argparse.ArgumentTypeError(f"cannot read {text!r}; write numbers of sites like 100,1000,1e4")
+    return [round(float(word)) for word in words]
+
+
 def setting(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
@@ -21,6 +29,18 @@ def setting(text: str) -> tuple[str, str]:
 
 def add_control(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("control", nargs="?", default="mcmctree.ctl", type=Path, metavar="CTL", help="control file")
+
+
+def add_variants(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("controls", nargs="*", default=[Path("mcmctree.ctl")], type=Path, metavar="CTL", help="control files")
+    hint = "a key's values, as in clock=1,2,3; with several keys, every combination is run"
+    add("--vary", action="append", default=[], type=setting, metavar="KEY=A,B", help=hint)
+
+
+def varied(arguments: argparse.Namespace) -> dict[str, str]:
+    """A key that is given again gains values."""
+    return {key: ",".join(values for same, values in arguments.vary if same == key) for key, _ in arguments.vary}
 
 
 def add_common(parser: argparse.ArgumentParser, *, ess: bool = True) -> None:

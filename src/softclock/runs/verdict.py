@@ -1,6 +1,7 @@
 """Whether a sample can be trusted, in plain words."""
 
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -26,6 +27,25 @@ class Verdict:
 
     def adding(self, sentence: str) -> "Verdict":
         return replace(self, text=f"{self.text} {sentence}".rstrip())
+
+
+class Judged(Protocol):
+    """The result of a command that samples."""
+
+    @property
+    def converged(self) -> bool: ...
+
+    @property
+    def verdict(self) -> str: ...
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the verdict may go unsaid."""
+        return self.converged
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.converged else 3
 
 
 @dataclass(frozen=True)

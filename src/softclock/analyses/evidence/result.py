@@ -11,6 +11,7 @@ import numpy as np
 from softclock.config.analysis import Analysis
 from softclock.formats.table import format_screen, printable
 from softclock.runs.result import Table, table_of
+from softclock.runs.verdict import Judged
 from softclock.sampling.stepping_stones import WIDEST_GAP, Step, Stone, step_between
 
 LEAST_WEIGHTS = 10  # effective ones in a step; with fewer its error cannot be trusted
@@ -53,20 +54,12 @@ class MarginalLikelihood:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evidence:
+class Evidence(Judged):
     models: dict[str, MarginalLikelihood]  # by label
 
     @property
     def converged(self) -> bool:
         return not any(model.problem for model in self.models.values())
-
-    @property
-    def trusted(self) -> bool:
-        return self.converged
-
-    @property
-    def exit_status(self) -> int:
-        return 0 if self.converged else 3
 
     @cached_property
     def table(self) -> Table:

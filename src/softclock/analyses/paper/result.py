@@ -13,6 +13,7 @@ from softclock.analyses.paper import published
 from softclock.formats.findings import counted
 from softclock.formats.table import Row, format_screen
 from softclock.runs.result import Table
+from softclock.runs.verdict import Judged
 from softclock.runs.widths import Intervals
 
 PAIR_DIFFERENCES = 0.55  # the share of the sites at which the two sequences of figures 3 and 4 differ
@@ -35,7 +36,7 @@ class Experiment(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Paper:
+class Paper(Judged):
     experiments: dict[int, Experiment]  # by the table's number
     # The rest is computed only for the figures.
     pair: StrictLimit | None = None  # of the two sequences of figures 3 and 4
@@ -55,14 +56,6 @@ class Paper:
     @property
     def agrees(self) -> bool:
         return all(table["agrees"].all() for table in self.tables.values())
-
-    @property
-    def trusted(self) -> bool:
-        return self.converged
-
-    @property
-    def exit_status(self) -> int:
-        return 0 if self.converged else 3
 
     @property
     def verdict(self) -> str:
