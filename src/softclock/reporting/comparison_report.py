@@ -19,10 +19,8 @@ _MOST_LEFT_OUT = 150  # rows of a figure
 
 def build_comparison_report(comparison: Comparison) -> Page:
     page = Page(f"{'Each calibration left out' if comparison.dropped else 'Comparison'}: {_subject(comparison)}")
-    for line in comparison.verdict.splitlines():
-        page.notice(line, "good" if comparison.trusted else "bad")
-    for warning in comparison.warnings:
-        page.notice(warning, "warning")
+    page.verdict(comparison.verdict, comparison.trusted)
+    page.warnings(comparison.warnings)
     if any(flag in (CONFLICT, CONTRADICTED) for _, flag, *_ in comparison.flags):
         page.notice("Some calibrations are at odds with the data or with each other. See Flags.", "warning")
     for note in comparison.notes:

@@ -54,12 +54,9 @@ def _plain_powers(ax: Axes) -> None:
 
 
 def build_evidence_report(evidence: Evidence) -> Page:
-    page, n_models = (
-        Page("Marginal likelihoods" if len(evidence.models) > 1 else "Marginal likelihood"),
-        len(evidence.models),
-    )
-    for line in evidence.verdict.splitlines():
-        page.notice(line, "good" if evidence.converged else "bad")
+    n_models = len(evidence.models)
+    page = Page("Marginal likelihoods" if n_models > 1 else "Marginal likelihood")
+    page.verdict(evidence.verdict, evidence.converged)
     page.heading("Models")
     page.table(*evidence.summary_table())
     if n_models > 1:

@@ -12,7 +12,6 @@ from softclock.config.units import unit_name
 from softclock.formats.table import printable
 from softclock.reporting.page import Page
 from softclock.reporting.style import COLOURS, GREY, INK, WIDTH
-from softclock.reporting.uncertainty_report import add_verdict
 from softclock.runs.result import node_name
 
 _SITES = "Sites, n"
@@ -103,7 +102,8 @@ def build_finite_sites_report(result: FiniteSites) -> Page:
     analysis, whole = result.analysis, result.whole.table
     page = Page(f"Intervals against sequence length: {analysis.name}")
     page.notice(result.advice)
-    add_verdict(page, result.verdict, result.trusted, result.whole.posterior.warnings)
+    page.verdict(result.verdict, result.trusted)
+    page.warnings(result.whole.posterior.warnings)
 
     page.heading("Widths")
     n_drawn = len(drawn_nodes(result))

@@ -43,6 +43,14 @@ class Page:
     def notice(self, text: str, kind: Literal["good", "note", "warning", "bad"] = "note") -> None:
         self._parts.append(f'<p class="notice {kind}">{escape(text)}</p>')
 
+    def verdict(self, text: str, trusted: bool) -> None:
+        for line in text.splitlines():
+            self.notice(line, "good" if trusted else "bad")
+
+    def warnings(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.notice(text, "warning")
+
     def bullets(self, items: Iterable[str]) -> None:
         self._parts.append(f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>")
 

@@ -22,8 +22,7 @@ def report_page(result: PenalizedResult, path: Sequence[Fit]) -> Page:
     """`path` has fits of the same data by increasing smoothing."""
     page = Page(f"{result.input.name}: ages by {result.fit.estimator.name}")
     page.notice(result.headline, "good")
-    for warning in [*result.input.warnings, *result.warnings]:
-        page.notice(warning, "warning")
+    page.warnings([*result.input.warnings, *result.warnings])
     if result.scale_remark:
         page.notice(result.scale_remark)
     _ages(page, result)

@@ -51,8 +51,7 @@ def build_report(result: Result, reviews: list[Review] | None = None) -> Page:
 
 def add_verdict(page: Page, result: Result, reviews: list[Review]) -> None:
     page.notice(result.verdict, "good" if result.trusted else "bad" if result.status != "converged" else "warning")
-    for warning in result.warnings:
-        page.notice(warning, "warning")
+    page.warnings(result.warnings)
     if doubtful := sum(review.doubtful for review in reviews):
         page.notice(
             f"{counted(doubtful, 'calibration is', 'calibrations are')} at odds with the data or with each other. "
@@ -115,10 +114,9 @@ def add_calibrations(page: Page, result: Result, reviews: list[Review]) -> None:
     if reviews[0].prior is None:
         cure = " The command “softclock report” samples it." * bool(analysis.model.loci)
         page.notice(f"No sample of the prior is at hand, so the effective prior is not shown.{cure}")
-    for text in dict.fromkeys(review.flags[CONFLICT] for review in reviews if CONFLICT in review.flags):
-        page.notice(f"Conflict. {text}", "warning")
-    for text in _explained(reviews, CONTRADICTED, analysis):
-        page.notice(f"Contradicted: {text}", "warning")
+    conflicts = dict.fromkeys(review.flags[CONFLICT] for review in reviews if CONFLICT in review.flags)
+    page.warnings(f"Conflict. {text}" for text in conflicts)
+    page.warnings(f"Contradicted: {text}" for text in _explained(reviews, CONTRADICTED, analysis))
     for flag, lead in ((STRAINED, "Strained: the data press against"), (TRUNCATED, "Truncated: the tree reshapes")):
         if explained := _explained(reviews, flag, analysis):
             with page.folded(f"{lead} {counted(len(explained), 'calibration')}"):

@@ -50,19 +50,13 @@ def plot_shares(ax: Axes, result: Uncertainty) -> None:
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0.2, columnspacing=1)
 
 
-def add_verdict(page: Page, verdict: str, trusted: bool, warnings: list[str]) -> None:
-    for line in verdict.split("\n"):
-        page.notice(line, "good" if trusted else "bad")
-    for warning in warnings:
-        page.notice(warning, "warning")
-
-
 def build_uncertainty_report(result: Uncertainty) -> Page:
     analysis, table = result.analysis, result.table
     unit = unit_name(analysis.time_scale)
     page = Page(f"Where the uncertainty comes from: {analysis.name}")
     page.notice(result.advice)
-    add_verdict(page, result.verdict, result.trusted, result.posterior.warnings)
+    page.verdict(result.verdict, result.trusted)
+    page.warnings(result.posterior.warnings)
 
     page.heading("Shares")
     page.paragraph(

@@ -215,24 +215,22 @@ class Result:
         return f"<Result {self.analysis.name}: {n_chains} x {n_draws} draws, {self.status}>"
 
     def __str__(self) -> str:
-        scale, nodes = self.analysis.time_scale, self.notable_nodes()
-        rows = self.ages[np.array(nodes) - self.analysis.model.tree.root]
+        scale, names = self.analysis.time_scale, self.notable_rows(48)
+        rows = self.ages[list(names)]
         dated = has_dates(scale)
         values = ["date", "date_early", "date_late"] if dated else ["mean", "lower", "upper"]
         table = format_screen(
             ["node", "clade", "mean", "2.5%", "97.5%", "ESS", "R-hat"],
             (
-                [age_column(node), node_name(self.analysis, node, 48), *with_checks(row)]
-                for node, row in zip(nodes, rows[[*values, "ess", "rhat"]].tolist(), strict=True)
+                [row["node"], name, *with_checks(row[[*values, "ess", "rhat"]].tolist())]
+                for name, row in zip(names.values(), rows, strict=True)
             ),
         )
         lines = [f"{self.distribution} {'dates' if dated else f'ages ({unit_name(scale)})'}", table]
-        if len(rows) < len(self.ages):
-            lines.append(f"These are {len(rows)} of {len(self.ages):,} nodes; ages.tsv has them all.")
-        return "\n".join([*lines, "", self.verdict])
+        return "\n".join([*lines, *left_out(len(rows), len(self.ages), "ages.tsv"), "", self.verdict])
 
-    def notable_nodes(self) -> list[int]:
-        """As many as fit a screen: the root, then named, calibrated and large clades."""
+    def notable_rows(self, width: int) -> dict[int, str]:
+        """The rows of `ages` that fit a screen, with their names: the root, then named, calibrated and large clades."""
         model, names = self.analysis.model, self.analysis.clade_names
         sizes = np.diff(model.tree.tip_range).ravel()
         root = model.tree.root
@@ -240,7 +238,11 @@ class Result:
             model.tree.internal,
             key=lambda node: (node != root, node not in names, node not in model.calibrations, -sizes[node]),
         )
-        return sorted(ranked[:_SCREEN_ROWS])
+        return {node - root: node_name(self.analysis, node, width) for node in sorted(ranked[:_SCREEN_ROWS])}
+
+
+def left_out(n_shown: int, n_all: int, file: str, noun: str = "nodes") -> list[str]:
+    return [f"These are {n_shown} of {n_all:,} {noun}; {file} has them all."] if n_shown < n_all else []
 
 
 def with_checks(row: tuple[Any, ...]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""run.json: what was run, on what, and whether it converged."""
+"""run.json and its like: what was run, on what, and whether it converged."""
 
 import json
 import math
@@ -6,23 +6,23 @@ import math
 import numpy as np
 
 from softclock import __version__
+from softclock.config.analysis import Analysis
 from softclock.config.units import unit_name
 from softclock.runs.result import Result
 
 FORMAT_VERSION = 1
 
 
+def format_command_record(command: str, analysis: Analysis, converged: bool, verdict: str, **facts: object) -> str:
+    """Of a command that is not one sample; `converged` is of all its parts."""
+    record = {"converged": converged, "verdict": verdict, "notices": analysis.notices}
+    return _format(analysis, {"command": command, "seed": analysis.chain.seed}, record | facts)
+
+
 def format_run_record(result: Result) -> str:
     analysis, draws = result.analysis, result.draws
     n_chains, n_draws, _ = draws.values.shape
-    record = {
-        "format_version": FORMAT_VERSION,
-        "program": "softclock",
-        "program_version": __version__,
-        "seed": None if result.imported or result.runs > 1 else analysis.chain.seed,
-        "settings": analysis.settings,
-        "inputs": {str(path): checksum for path, checksum in analysis.inputs.items()},
-        "age_unit": unit_name(analysis.time_scale),
+    record: dict[str, object] = {
         "draws": {
             "walkers" if draws.walkers else "chains": n_chains,
             "each": n_draws,
@@ -50,7 +50,20 @@ def format_run_record(result: Result) -> str:
         }
     if result.fossil_errors is not None:
         record["fossil_errors"] = {f"t_n{node + 1}": float(chance) for node, chance in result.fossil_errors.items()}
-    return json.dumps(record, indent=2, ensure_ascii=False) + "\n"
+    return _format(analysis, {"seed": None if result.imported or result.runs > 1 else analysis.chain.seed}, record)
+
+
+def _format(analysis: Analysis, invocation: dict[str, object], findings: dict[str, object]) -> str:
+    provenance = {
+        "format_version": FORMAT_VERSION,
+        "program": "softclock",
+        "program_version": __version__,
+        **invocation,
+        "settings": analysis.settings,
+        "inputs": {str(path): checksum for path, checksum in analysis.inputs.items()},
+        "age_unit": unit_name(analysis.time_scale),
+    }
+    return json.dumps(provenance | findings, indent=2, ensure_ascii=False) + "\n"
 
 
 def _number(value: float) -> float | None:

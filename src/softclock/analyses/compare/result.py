@@ -11,7 +11,7 @@ from softclock.config.units import has_dates, shown, unit_name
 from softclock.formats.table import format_cell, format_screen, printable
 from softclock.model.tree import Tree
 from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, TRUNCATED, Review, review_calibrations
-from softclock.runs.result import CHECK_COLUMNS, Result, Table, node_name, table_of
+from softclock.runs.result import CHECK_COLUMNS, Result, Table, left_out, node_name, table_of
 from softclock.runs.verdict import POOR_APPROXIMATION
 from softclock.sampling.draws import age_column
 
@@ -310,8 +310,7 @@ class Comparison:
             for runs in np.array_split(np.arange(len(self.runs)), -(-len(self.runs) // _SCREEN_RUNS)):
                 yield title + format_screen(*self.ages_table(clades, runs.tolist(), NAME_WIDTH))
                 title = ""
-            if len(clades) < len(self.nodes):
-                yield f"These are {len(clades)} of {len(self.nodes):,} clades; comparison.tsv has them all."
+            yield from left_out(len(clades), len(self.nodes), "comparison.tsv", "clades")
         yield f"Against the first run\n{format_screen(*self.runs_table(), digits=3)}"
         if self.flags:
             lines = [printable(f"{flag}: {name}. {text} [{runs}]") for name, flag, runs, text in self.flags]

@@ -18,8 +18,8 @@ from softclock.errors import InputError
 from softclock.model.loci import Alignment, Characters, Locus
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
-from softclock.runs.command_record import format_command_record
 from softclock.runs.destination import Destination
+from softclock.runs.run_record import format_command_record
 
 log = logging.getLogger("softclock")
 

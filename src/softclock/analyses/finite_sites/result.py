@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from softclock.analyses.infinite_sites.result import left_out, notable_rows
 from softclock.analyses.uncertainty.result import Uncertainty
 from softclock.arrays import Floats, Ints
 from softclock.config.analysis import Analysis
@@ -16,7 +15,7 @@ from softclock.config.units import shown, unit_name
 from softclock.formats.findings import counted
 from softclock.formats.table import format_screen, printable
 from softclock.model.specification import Clock
-from softclock.runs.result import Table, table_of
+from softclock.runs.result import Table, left_out, table_of
 from softclock.runs.width_fit import fit_widths
 from softclock.runs.widths import Intervals
 
@@ -201,7 +200,7 @@ class FiniteSites:
         return f"<FiniteSites {self.analysis.name}: {len(self.lengths)} lengths>"
 
     def __str__(self) -> str:
-        whole, nodes = self.whole.table, notable_rows(self.whole.posterior, 28)
+        whole, nodes = self.whole.table, self.whole.posterior.notable_rows(28)
         at = np.unique(np.linspace(0, len(self.lengths) - 1, _SCREEN_LENGTHS).round().astype(int))
         needed, widths = self.needed_texts(), np.vstack([self.curves["w"][at], whole["w_inf"]])
         rows = [[whole["node"][node], name, *widths[:, node], needed[node]] for node, name in nodes.items()]

@@ -30,8 +30,8 @@ from softclock.formats.fixed_distances import read_fixed_heights, read_fixed_len
 from softclock.model.loci import Locus, LocusTree
 from softclock.model.specification import Clock, Likelihood
 from softclock.parallel import Executor
-from softclock.runs.command_record import format_command_record
 from softclock.runs.destination import Destination
+from softclock.runs.run_record import format_command_record
 from softclock.sampling.sample import sample_age_prior
 from softclock.sampling.status import Observer
 

@@ -11,7 +11,7 @@ from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.config.units import unit_name
 from softclock.formats.table import format_screen
-from softclock.runs.result import STATISTICS, Result, Table, node_name, table_of
+from softclock.runs.result import STATISTICS, Result, Table, left_out, table_of
 from softclock.runs.verdict import Verdict
 from softclock.sampling.draws import Draws, age_column
 
@@ -88,7 +88,7 @@ class StrictLimit(Result):
         return f"<StrictLimit {self.analysis.name}>"
 
     def __str__(self) -> str:
-        names = notable_rows(self, 48)
+        names = self.notable_rows(48)
         rows = self.ages[list(names)][["node", "mean", "lower", "upper"]].tolist()
         table = format_screen(
             ["node", "clade", "mean", "2.5%", "97.5%", "width"],
@@ -125,13 +125,3 @@ class AveragedLimit(NamedTuple):
     @property
     def width_error(self) -> Floats:
         return (self.widths**2).std(axis=0, ddof=1) / np.sqrt(len(self.widths)) / (2 * self.width)
-
-
-def notable_rows(result: Result, width: int) -> dict[int, str]:
-    """The rows of `ages` that a screen has room for, with names of at most this width."""
-    root = result.analysis.model.tree.root
-    return {node - root: node_name(result.analysis, node, width) for node in result.notable_nodes()}
-
-
-def left_out(n_shown: int, n_nodes: int, file: str) -> list[str]:
-    return [f"These are {n_shown} of {n_nodes:,} nodes; {file} has them all."] if n_shown < n_nodes else []

@@ -18,9 +18,9 @@ from softclock.config.analysis import Analysis
 from softclock.config.load import load
 from softclock.model.specification import Clock
 from softclock.parallel import Executor
-from softclock.runs.command_record import format_command_record
 from softclock.runs.destination import Destination
 from softclock.runs.result import Result
+from softclock.runs.run_record import format_command_record
 from softclock.runs.saved_replicates import with_first_seed
 from softclock.sampling.status import Observer
 

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from softclock.analyses.infinite_sites.result import AveragedLimit, RelaxedLimit, StrictLimit, left_out, notable_rows
+from softclock.analyses.infinite_sites.result import AveragedLimit, RelaxedLimit, StrictLimit
 from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.config.units import shown, unit_name
 from softclock.formats.table import format_screen, printable
 from softclock.model.specification import Clock
-from softclock.runs.result import Result, Table, node_name, table_of
+from softclock.runs.result import Result, Table, left_out, node_name, table_of
 from softclock.runs.widths import Intervals
 from softclock.sampling.draws import age_column
 
@@ -165,7 +165,7 @@ class Uncertainty:
         return f"<Uncertainty {self.analysis.name}: mean u_F {self.table['u_F'].mean():.2f}>"
 
     def __str__(self) -> str:
-        names = notable_rows(self.posterior, 32)
+        names = self.posterior.notable_rows(32)
         rows = self.table[list(names)]
         fractions = ["u_S", "u_F", "u_error", *["u_rates"] * (self.scale_widths is not None)]
         shares = format_screen(
