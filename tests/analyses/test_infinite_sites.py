@@ -70,11 +70,11 @@ def test_several_loci_follow_their_rate_prior(tmp_path, iid):
     def density(ages):
         rates = heights[:, None] / ages
         if iid:
-            bars = np.geomspace(1e-3, 20, 300)[:, None]
-            joint = stats.gamma.pdf(bars, 3, scale=1 / 5) * np.prod(
-                [stats.gamma.pdf(rate, 2, scale=bars / 2) for rate in rates], axis=0
+            mu_bars = np.geomspace(1e-3, 20, 300)[:, None]
+            joint = stats.gamma.pdf(mu_bars, 3, scale=1 / 5) * np.prod(
+                [stats.gamma.pdf(rate, 2, scale=mu_bars / 2) for rate in rates], axis=0
             )
-            of_rates = np.trapezoid(joint * bars, np.log(bars), axis=0)
+            of_rates = np.trapezoid(joint * mu_bars, np.log(mu_bars), axis=0)
         else:  # the loci's shares of the total do not change with the age
             of_rates = stats.gamma.pdf(rates.mean(axis=0), 3, scale=1 / 5) / rates.sum(axis=0) ** 2
         return stats.gamma.pdf(ages, 4, scale=1 / 4) / ages * of_rates * ages ** (3 - 2 - 3)

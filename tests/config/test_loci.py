@@ -80,7 +80,8 @@ def test_dropping_a_row_of_gaps_keeps_mcmctrees_likelihood(study):
     *ages, rate, expected = np.loadtxt("mcmc.txt", skiprows=1)[-1, 1:]
     (locus,) = model.loci
     lengths = locus.tree.branch_lengths(rate * model.tree.durations(np.array([0] * 5 + ages)))
-    assert surface_of(locus, model.substitution).slope(lengths, np.zeros(0))[0] == pytest.approx(expected, abs=0.002)
+    log_likelihood, _ = surface_of(locus, model.substitution).value_and_gradient(lengths, np.zeros(0))
+    assert log_likelihood == pytest.approx(expected, abs=0.002)
 
 
 def evolved(generator, n_tips, n_sites, length):

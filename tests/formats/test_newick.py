@@ -13,13 +13,13 @@ NAMES = ["a", "b c", "it's", "(x)", "[y]", "p:q", "=1+1", "<b>", 'say "hi"', "se
 
 
 def random_tree(generator, names):
-    children, loose = [[] for _ in names], list(range(len(names)))
-    while len(loose) > 1:
-        generator.shuffle(loose)
+    children, subtrees = [[] for _ in names], list(range(len(names)))
+    while len(subtrees) > 1:
+        generator.shuffle(subtrees)
         size = generator.integers(2, 4)
-        children.append(loose[:size])
-        loose = [*loose[size:], len(children) - 1]
-    return Tree.from_children(children, names, loose[0])[0]
+        children.append(subtrees[:size])
+        subtrees = [*subtrees[size:], len(children) - 1]
+    return Tree.from_children(children, names, subtrees[0])[0]
 
 
 @pytest.mark.parametrize("seed", range(20))

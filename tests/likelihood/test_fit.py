@@ -16,11 +16,11 @@ from softclock.model.loci import DNA, Alignment, Locus
 
 def gain_by_scipy(locus, substitution, estimate):
     """How much higher another optimiser gets from our estimate."""
-    n_branches, climbed = len(estimate.lengths), surface.surface_of(locus, substitution)
+    n_branches, likelihood = len(estimate.lengths), surface.surface_of(locus, substitution)
 
     def objective(point):
-        height, slope = climbed.slope(point[:n_branches], point[n_branches:])
-        return -height, -slope
+        value, derivatives = likelihood.value_and_gradient(point[:n_branches], point[n_branches:])
+        return -value, -derivatives
 
     start = np.concatenate([estimate.lengths, estimate.parameters])
     bounds = [(1e-9, 50)] * n_branches + [(0.005, 999)] * len(estimate.parameters)
@@ -72,7 +72,7 @@ def test_a_species_without_data_adds_nothing_to_the_hessian():
 
 @pytest.mark.parametrize("name", ["HKY85", "empirical+F"])
 def test_hessian_is_the_outer_product_of_site_scores_in_any_number_of_blocks(name, monkeypatch):
-    monkeypatch.setattr(surface, "_SLOPE_BLOCK", 1)
+    monkeypatch.setattr(surface, "_GRADIENT_BLOCK", 1)
     monkeypatch.setattr(surface, "_SCORE_BLOCK", 1)
     substitution = model(name, 4)
     locus, _, _ = simulated(substitution, 20, 150, 3, scale=0.2, ambiguous=0.05)

@@ -110,13 +110,13 @@ class ClockTest:
     def table(self) -> tuple[Row, list[Row]]:
         """A header, a row for each locus, and one for all."""
         header = ["locus", "species", "lnL_free", "lnL_clock", "statistic", "df", "p", "spread"]
-        heights = np.array([[locus.free.log_likelihood, locus.clock.log_likelihood] for locus in self.loci])
+        logs = np.array([[locus.free.log_likelihood, locus.clock.log_likelihood] for locus in self.loci])
         rows: list[Row] = [
             [number, locus.tree.n_tips, *pair, locus.statistic, locus.freedom, locus.p_value, locus.spread]
-            for number, (locus, pair) in enumerate(zip(self.loci, heights, strict=True), 1)
+            for number, (locus, pair) in enumerate(zip(self.loci, logs, strict=True), 1)
         ]
         if len(rows) > 1:
-            rows.append(["all", None, *heights.sum(axis=0), self.statistic, self.freedom, self.p_value, None])
+            rows.append(["all", None, *logs.sum(axis=0), self.statistic, self.freedom, self.p_value, None])
         return header, rows
 
     def __str__(self) -> str:

@@ -26,7 +26,7 @@ def evolve_sites(
     rng: np.random.Generator,
     frequencies: Floats | None = None,
 ) -> NDArray[np.uint8]:
-    """The states of each tip (rows) at each site. `frequencies` stand in for observed ones; the default is equal."""
+    """The states of each tip (rows) at each site. `frequencies` replace observed ones; the default is equal."""
     tree = locus_tree.tree
     process, matrices = _transitions(locus_tree, substitution, lengths, parameters, frequencies)
     n_states = len(process.frequencies)

@@ -215,9 +215,9 @@ def _simulate_arguments(parser: ArgumentParser) -> None:
 
 
 def _simulate(arguments: Namespace) -> int:
-    from softclock.analyses.simulate.scenario import WISHES
+    from softclock.analyses.simulate.scenario import OPTION_NAMES
 
-    names = (*WISHES, "ndata", "model", "clock", "seed", "alpha", "patterns")
+    names = (*OPTION_NAMES, "ndata", "model", "clock", "seed", "alpha", "patterns")
     given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
     return _show(softclock.simulate(arguments.control, **common_keywords(arguments) | given), arguments)
 

@@ -21,7 +21,7 @@ _ROOT_FORMS = "write RootAge = <max, or B(min, max)"
 
 
 @dataclass(eq=False)
-class Fossils:
+class CalibrationReader:
     tree: Tree
     control: Control
     ma_per_unit: float | None

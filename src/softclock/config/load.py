@@ -13,7 +13,7 @@ from softclock.config import priors, run_keys
 from softclock.config.analysis import Analysis, TimeScale
 from softclock.config.data import DUMMY_SITES, LociReader
 from softclock.config.files import InputFiles
-from softclock.config.fossils import Fossils
+from softclock.config.fossils import CalibrationReader
 from softclock.config.run_keys import APPROXIMATE, EXACT, HESSIAN, PRIOR
 from softclock.config.scaled_priors import with_scaled_priors
 from softclock.config.substitution_keys import read_substitution, states_model
@@ -38,7 +38,7 @@ class Needs(Flag):
 
     NOTHING = 0
     DATA = auto()  # without it, a file that names no data gives `ndata` loci with all species and Likelihood.NONE
-    PRIORS = auto()  # without it, the root may lack a maximum or any calibration, and rate priors may be stand-ins
+    PRIORS = auto()  # without it, the root may lack a maximum or any calibration, and rate priors may be placeholders
     ALL = DATA | PRIORS
     FIXED_AGES = auto()  # with it, equal bounds in a table are kept, as a B of no width
 
@@ -152,7 +152,7 @@ class _Loader:
             warnings=frozenset(self.findings.warnings),
         )
 
-    def _model(self) -> tuple[Model, Fossils, TimeScale]:
+    def _model(self) -> tuple[Model, CalibrationReader, TimeScale]:
         control = self.control
         with self._for_sampling():
             clock = Clock(control.choice("clock", 1, _CLOCKS))
@@ -171,7 +171,9 @@ class _Loader:
         substitution = self._substitution(fitting=self.usedata.mode == APPROXIMATE and data_found and not bv_path)
         species = self._species_tree()
 
-        fossils = Fossils(species.tree, control, ma_per_unit, sampled=not self.summary_only, fixed_ages=self.fixed_ages)
+        fossils = CalibrationReader(
+            species.tree, control, ma_per_unit, sampled=not self.summary_only, fixed_ages=self.fixed_ages
+        )
         time_scale = TimeScale(ma_per_unit)
         tip_ages: Floats | None = None
         loci: list[Locus] = []
@@ -247,7 +249,7 @@ class _Loader:
             self.findings.problems += aside.problems
         return species
 
-    def _calibrate(self, fossils: Fossils, species: SpeciesTree, tip_ages: Floats | None) -> None:
+    def _calibrate(self, fossils: CalibrationReader, species: SpeciesTree, tip_ages: Floats | None) -> None:
         control = self.control
         table: list[TableRow] = []
         before = len(self.findings.problems)
@@ -262,7 +264,7 @@ class _Loader:
         if self.needs_priors:
             fossils.review(dated=tip_ages is not None)
 
-    def _with_time_prior(self, model: Model, fossils: Fossils, *, dated: bool) -> Model:
+    def _with_time_prior(self, model: Model, fossils: CalibrationReader, *, dated: bool) -> Model:
         control, braced = self.control, model.braces is not None
         birth_death = priors.read_birth_death(control, dated=dated, calibrated=fossils.n_fossils > 0, braced=braced)
         fossil_error = priors.read_fossil_error(control, fossils.n_fossils)

@@ -69,9 +69,9 @@ class Species:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
         self._exact = {name: tip for tip, name in enumerate(names)}
-        self._loose: dict[str, int | None] = {}
+        self._folded: dict[str, int | None] = {}
         for tip, name in enumerate(names):
-            self._loose[self._fold(name)] = None if self._fold(name) in self._loose else tip
+            self._folded[self._fold(name)] = None if self._fold(name) in self._folded else tip
         self._reported: set[str] = set()
 
     @staticmethod
@@ -79,7 +79,7 @@ class Species:
         return "_".join(unquote(plain(name).strip()).casefold().split())
 
     def find(self, name: str) -> int | None:
-        return self._exact[name] if name in self._exact else self._loose.get(self._fold(name))
+        return self._exact[name] if name in self._exact else self._folded.get(self._fold(name))
 
     def tips(self, names: Sequence[str], places: Sequence[object]) -> list[int]:
         """Refuses unknown names, each of which is reported only the first time that it is met."""

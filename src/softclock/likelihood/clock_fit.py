@@ -11,7 +11,7 @@ from softclock.arrays import Bools, Floats, Ints
 from softclock.errors import AnalysisError
 from softclock.likelihood.approximation import Quadratic
 from softclock.likelihood.fit import Estimate, information, log_parameter_bounds, log_parameter_curvatures
-from softclock.likelihood.lbfgs import climb
+from softclock.likelihood.lbfgs import maximise
 from softclock.likelihood.pruning import node_lengths
 from softclock.likelihood.surface import Surface, surface_of
 from softclock.model.loci import Locus, LocusTree
@@ -25,7 +25,7 @@ _BARRIERS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 class Term(NamedTuple):
     """One locus's log likelihood, from its data or from its Hessian."""
 
-    slope: Callable[[Floats, Floats], tuple[float, Floats]]  # as a Surface's
+    value_and_gradient: Callable[[Floats, Floats], tuple[float, Floats]]  # as a Surface's
     curvatures: Callable[[Floats, Floats], tuple[Floats, Floats]]  # by the lengths, and by the parameters' logs
     costly: bool  # whether the curvatures are
 
@@ -34,17 +34,17 @@ class Term(NamedTuple):
         def curvatures(lengths: Floats, parameters: Floats) -> tuple[Floats, Floats]:
             return information(surface, lengths, parameters), log_parameter_curvatures(surface, lengths, parameters)
 
-        return cls(surface.slope, curvatures, costly=True)
+        return cls(surface.value_and_gradient, curvatures, costly=True)
 
     @classmethod
     def of_quadratic(cls, quadratic: Quadratic) -> "Term":
-        def slope(lengths: Floats, _: Floats) -> tuple[float, Floats]:
+        def value_and_gradient(lengths: Floats, _: Floats) -> tuple[float, Floats]:
             return quadratic.log_likelihood(lengths), quadratic.near(lengths)[0] / lengths
 
         def curvatures(lengths: Floats, parameters: Floats) -> tuple[Floats, Floats]:
             return quadratic.near(lengths)[1] / lengths**2, parameters
 
-        return cls(slope, curvatures, costly=False)
+        return cls(value_and_gradient, curvatures, costly=False)
 
 
 class ClockPoint(NamedTuple):
@@ -67,7 +67,7 @@ def fit_clock(locus: Locus, substitution: Substitution | None, free: Estimate, t
     start = ClockPoint(_mean_paths(locus.tree, free.lengths, surface.n_sites, tip_ages), np.zeros(0), [free.parameters])
     heights, _, (parameters,) = fit_ages([Term.of_surface(surface)], [to_lengths], to_spans, substitution, start)
     lengths = to_lengths @ heights
-    return Estimate(lengths, parameters, surface.slope(lengths, parameters)[0])
+    return Estimate(lengths, parameters, surface.value_and_gradient(lengths, parameters)[0])
 
 
 def fit_ages(
@@ -78,13 +78,13 @@ def fit_ages(
     start: ClockPoint,
 ) -> ClockPoint:
     """The matrices take the free ages to each locus's branch durations, and to the *spans*, which stay positive."""
-    hill = _Ages(terms, to_times, to_spans, substitution, start)
+    objective = _Ages(terms, to_times, to_spans, substitution, start)
     point = np.concatenate([start.ages, start.log_rates, *map(np.log, start.parameters)])
-    for hill.barrier in _BARRIERS:
-        point, _, converged = climb(hill, point)
+    for objective.barrier in _BARRIERS:
+        point, _, converged = maximise(objective, point)
         if not converged:
             raise AnalysisError("the fit under the strict clock did not converge; check the data and the tree")
-    return hill.parts(point)
+    return objective.parts(point)
 
 
 def spans_matrix(tree: Tree, to_nodes: sparse.csr_array) -> sparse.csr_array:
@@ -116,7 +116,7 @@ def _mean_paths(locus_tree: LocusTree, lengths: Floats, n_sites: float, tip_ages
 
 
 class _Ages:
-    """A hill whose coordinates are a ClockPoint's, with the parameters as logs."""
+    """An objective whose coordinates are a ClockPoint's, with the parameters as logs."""
 
     def __init__(
         self,
@@ -145,24 +145,24 @@ class _Ages:
         lengths = [rate * (to_times @ ages) for rate, to_times in zip(rates, self.to_times, strict=True)]
         return list(zip(self.terms, self.to_times, rates, lengths, parameters, strict=True))
 
-    def slope(self, point: Floats) -> tuple[float, Floats]:
+    def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
         spans = self.to_spans @ point[: self.n_ages]
         if spans.min() <= 0:  # by rounding
             return -np.inf, np.zeros(len(point))
         # With free rates the barrier must not favour a unit. Without, it keeps a saturated tree from growing for ever.
         scale = spans.mean() if self.n_rates else self.longest_span
-        height = self.barrier * (np.log(spans / scale) - spans / scale).sum()
+        value = self.barrier * (np.log(spans / scale) - spans / scale).sum()
         by_age = self.barrier * (1 / spans - 1 / scale) @ self.to_spans
         by_rate, by_parameter = [], []
         for term, to_times, rate, lengths, parameters in self._loci(point):
-            own_height, gradient = term.slope(lengths, parameters)
-            height += own_height
+            own_value, gradient = term.value_and_gradient(lengths, parameters)
+            value += own_value
             by_age += rate * gradient[: len(lengths)] @ to_times
             by_rate.append(gradient[: len(lengths)] @ lengths)
             by_parameter.append(gradient[len(lengths) :] * parameters)
-        return height, np.concatenate([by_age, by_rate[: self.n_rates], *by_parameter])
+        return value, np.concatenate([by_age, by_rate[: self.n_rates], *by_parameter])
 
-    def survey(self, point: Floats) -> None:
+    def update_curvature(self, point: Floats) -> None:
         by_age, by_rate, by_parameter = [], [], []
         for index, (term, to_times, rate, lengths, parameters) in enumerate(self._loci(point)):
             if self.barrier == _BARRIERS[0] or not term.costly:  # after the first the ages hardly move
@@ -173,11 +173,11 @@ class _Ages:
             by_parameter.append(self.curvatures[index][1])
         self.by_age, self.by_others = sum(by_age), np.concatenate([by_rate[: self.n_rates], *by_parameter])
 
-    def newton(self, point: Floats) -> Callable[[Floats], Floats]:
+    def preconditioner(self, point: Floats) -> Callable[[Floats], Floats]:
         n, spans = self.n_ages, self.to_spans @ point[: self.n_ages]
         matrix = self.to_spans.T @ (self.to_spans * (self.barrier / spans**2)[:, None]) + self.by_age
         factors = splu((matrix + sparse.diags_array(1e-14 * matrix.diagonal())).tocsc())  # regular despite rounding
-        return lambda slope: np.concatenate([factors.solve(slope[:n]), slope[n:] / self.by_others])
+        return lambda gradient: np.concatenate([factors.solve(gradient[:n]), gradient[n:] / self.by_others])
 
     def advance(self, point: Floats, step: Floats) -> Floats:
         spans, changes = self.to_spans @ point[: self.n_ages], self.to_spans @ step[: self.n_ages]
@@ -186,7 +186,7 @@ class _Ages:
         point[self.ends[1] :] = np.clip(point[self.ends[1] :], self.lower, self.upper)
         return point
 
-    def blocked(self, point: Floats, gradient: Floats) -> Bools:
+    def active_bounds(self, point: Floats, gradient: Floats) -> Bools:
         logs = point[self.ends[1] :]
         pressed = np.where(gradient[self.ends[1] :] > 0, logs >= self.upper, logs <= self.lower)
         return np.concatenate([np.zeros(self.ends[1], bool), pressed])

@@ -25,7 +25,7 @@ def log_likelihood(locus: Locus, substitution: Substitution | None, lengths: Flo
 
 def gradient(locus: Locus, substitution: Substitution | None, lengths: Floats, parameters: Floats) -> Floats:
     """By each length, and then by each parameter."""
-    return surface_of(locus, substitution).slope(lengths, parameters)[1]
+    return surface_of(locus, substitution).value_and_gradient(lengths, parameters)[1]
 
 
 def curvature(
@@ -36,18 +36,18 @@ def curvature(
     n_branches = locus.tree.n_branches
     point = np.concatenate([lengths[:n_branches], parameters[: surface.n_parameters]])
 
-    def slope(at: Floats) -> Floats:
-        return surface.slope(at[:n_branches], at[n_branches:])[1]
+    def gradient_at(at: Floats) -> Floats:
+        return surface.value_and_gradient(at[:n_branches], at[n_branches:])[1]
 
     steps = 1e-4 * point
     steps[:n_branches] += 1e-5 * min(1 / surface.n_sites, point[:n_branches].max() or 1)
-    centre = slope(point)
+    centre = gradient_at(point)
     hessian = np.empty((len(point), len(point)))
     for index, step in enumerate(steps):
         stop_if_asked()
         moved = point.copy()
         moved[index] += step
-        hessian[index] = (slope(moved) - centre) / step
+        hessian[index] = (gradient_at(moved) - centre) / step
     # Each mixed derivative has been found twice; the longer step has less rounding error.
     share = steps[:, None] / (steps[:, None] + steps)
     hessian *= share

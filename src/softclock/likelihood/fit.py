@@ -8,7 +8,7 @@ import numpy as np
 
 from softclock.arrays import Bools, Floats, Ints
 from softclock.errors import AnalysisError
-from softclock.likelihood.lbfgs import climb
+from softclock.likelihood.lbfgs import maximise
 from softclock.likelihood.surface import Surface, surface_of
 from softclock.model.loci import Alignment, BranchFit, Characters, Locus
 from softclock.model.specification import Model, Substitution
@@ -32,7 +32,7 @@ class Estimate(NamedTuple):
 
 def fit_branches(locus: Locus, substitution: Substitution | None) -> Estimate:
     """A branch whose best length is zero gets exactly 0."""
-    return _maximise(surface_of(locus, substitution), locus, substitution)
+    return _best_estimate(surface_of(locus, substitution), locus, substitution)
 
 
 def free_lengths(substitution: Substitution | None, locus: Locus) -> Floats:
@@ -43,7 +43,7 @@ def free_lengths(substitution: Substitution | None, locus: Locus) -> Floats:
 def fit_with_hessian(substitution: Substitution | None, locus: Locus) -> tuple[Estimate, BranchFit]:
     """The Hessian is minus the outer product of the sites' scores (Seo et al. 2004), at the best parameters."""
     surface = surface_of(locus, substitution)
-    estimate = _maximise(surface, locus, substitution)
+    estimate = _best_estimate(surface, locus, substitution)
     n_branches = len(estimate.lengths)
     hessian = np.zeros((n_branches, n_branches))
     waiting: list[Floats] = []
@@ -55,7 +55,7 @@ def fit_with_hessian(substitution: Substitution | None, locus: Locus) -> tuple[E
     _subtract_products(hessian, waiting)
     for row in range(n_branches):
         hessian[:row, row] = hessian[row, :row]
-    gradient = surface.slope(estimate.lengths, estimate.parameters)[1][:n_branches]
+    gradient = surface.value_and_gradient(estimate.lengths, estimate.parameters)[1][:n_branches]
     return estimate, BranchFit(estimate.lengths, gradient, hessian)
 
 
@@ -94,13 +94,13 @@ def log_parameter_bounds(substitution: Substitution | None, n_parameters: int) -
 
 def log_parameter_curvatures(surface: Surface, lengths: Floats, parameters: Floats) -> Floats:
     """Roughly, and never so small that a step would be wild."""
-    centre = surface.slope(lengths, parameters)[1][len(lengths) :] * parameters
+    centre = surface.value_and_gradient(lengths, parameters)[1][len(lengths) :] * parameters
     curvatures = np.empty(len(parameters))
     for index in range(len(parameters)):
         moved = parameters.copy()
         moved[index] *= np.exp(0.01)
         curvatures[index] = (
-            centre[index] - surface.slope(lengths, moved)[1][len(lengths) + index] * moved[index]
+            centre[index] - surface.value_and_gradient(lengths, moved)[1][len(lengths) + index] * moved[index]
         ) / 0.01
     return np.abs(curvatures) + np.abs(centre) + 1e-3
 
@@ -129,61 +129,61 @@ class _FreeBranches:
     def values(self, point: Floats) -> tuple[Floats, Floats]:
         return self.floor + self.unit * np.sinh(point[: self.n_branches]) ** 2, np.exp(point[self.n_branches :])
 
-    def slope(self, point: Floats) -> tuple[float, Floats]:
+    def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
         lengths, parameters = self.values(point)
-        height, gradient = self.surface.slope(lengths, parameters)
-        return height, gradient * np.concatenate([self.unit * np.sinh(2 * point[: self.n_branches]), parameters])
+        value, gradient = self.surface.value_and_gradient(lengths, parameters)
+        return value, gradient * np.concatenate([self.unit * np.sinh(2 * point[: self.n_branches]), parameters])
 
-    def survey(self, point: Floats) -> None:
+    def update_curvature(self, point: Floats) -> None:
         lengths, parameters = self.values(point)
         angle = 2 * point[: self.n_branches]
-        gradient = self.surface.slope(lengths, parameters)[1][: self.n_branches]
+        gradient = self.surface.value_and_gradient(lengths, parameters)[1][: self.n_branches]
         curvatures = information(self.surface, lengths, parameters) * (self.unit * np.sinh(angle)) ** 2
         curvatures += np.abs(gradient) * 2 * self.unit * np.cosh(angle) + 0.1
         self.diagonal = np.concatenate([curvatures, log_parameter_curvatures(self.surface, lengths, parameters)])
 
-    def newton(self, point: Floats) -> Callable[[Floats], Floats]:
-        return lambda slope: slope / self.diagonal
+    def preconditioner(self, point: Floats) -> Callable[[Floats], Floats]:
+        return lambda gradient: gradient / self.diagonal
 
     def advance(self, point: Floats, step: Floats) -> Floats:
         return np.clip(point + step / max(1, np.abs(step).max()), self.lower, self.upper)
 
-    def blocked(self, point: Floats, gradient: Floats) -> Bools:
+    def active_bounds(self, point: Floats, gradient: Floats) -> Bools:
         return np.where(gradient > 0, point >= self.upper, point <= self.lower)
 
 
-def _maximise(surface: Surface, locus: Locus, substitution: Substitution | None) -> Estimate:
-    hill = _FreeBranches(surface, locus, substitution)
+def _best_estimate(surface: Surface, locus: Locus, substitution: Substitution | None) -> Estimate:
+    objective = _FreeBranches(surface, locus, substitution)
     names = parameter_names(substitution) if substitution and surface.n_parameters else ()
     parameters = np.array([_STARTS.get(name) or _STARTS[name.partition("_")[0]] for name in names])
     lengths = np.full(
-        hill.n_branches, _typical_length(locus.data) if isinstance(locus.data, Alignment) else hill.unit / 4
+        objective.n_branches, _typical_length(locus.data) if isinstance(locus.data, Alignment) else objective.unit / 4
     )
-    estimate = _ascend(hill, lengths, parameters)
+    estimate = _estimate_from(objective, lengths, parameters)
     if "alpha" in names and estimate.parameters[-1] < _SUSPECT_ALPHA:
         parameters = np.append(estimate.parameters[:-1], _SECOND_ALPHA)
-        second = _ascend(hill, estimate.lengths + lengths, parameters)
+        second = _estimate_from(objective, estimate.lengths + lengths, parameters)
         estimate = max(estimate, second, key=lambda found: found.log_likelihood)
     return estimate
 
 
-def _ascend(hill: _FreeBranches, lengths: Floats, parameters: Floats) -> Estimate:
-    surface = hill.surface
+def _estimate_from(objective: _FreeBranches, lengths: Floats, parameters: Floats) -> Estimate:
+    surface = objective.surface
     for _ in range(5):
-        summit = climb(hill, np.concatenate([hill.coordinates(lengths), np.log(parameters)]))
-        if not summit.converged:
+        optimum = maximise(objective, np.concatenate([objective.coordinates(lengths), np.log(parameters)]))
+        if not optimum.converged:
             raise AnalysisError("the fit of the branch lengths did not converge; check the alignment and the tree")
-        lengths, parameters = hill.values(summit.point)
-        gradient = surface.slope(lengths, parameters)[1][: hill.n_branches]
-        step = gradient / np.maximum(information(surface, lengths, parameters), 1e-9 / hill.unit**2)
-        # The slope in u vanishes at a length of zero, even where the branch should be longer.
+        lengths, parameters = objective.values(optimum.point)
+        gradient = surface.value_and_gradient(lengths, parameters)[1][: objective.n_branches]
+        step = gradient / np.maximum(information(surface, lengths, parameters), 1e-9 / objective.unit**2)
+        # The gradient in u vanishes at a length of zero, even where the branch should be longer.
         stuck = (step > lengths) & (step * gradient > 1e-4)
         if not stuck.any():
             break
-        lengths = np.where(stuck, lengths + np.minimum(step, 0.1 * hill.unit), lengths)
-    vanishing = (step < -lengths) & (lengths * surface.n_sites < 0.01 * hill.unit)
-    fits = (np.where(vanishing, hill.floor, lengths), lengths)
-    rounded, unrounded = (Estimate(fit, parameters, surface.slope(fit, parameters)[0]) for fit in fits)
+        lengths = np.where(stuck, lengths + np.minimum(step, 0.1 * objective.unit), lengths)
+    vanishing = (step < -lengths) & (lengths * surface.n_sites < 0.01 * objective.unit)
+    fits = (np.where(vanishing, objective.floor, lengths), lengths)
+    rounded, unrounded = (Estimate(fit, parameters, surface.value_and_gradient(fit, parameters)[0]) for fit in fits)
     return rounded if rounded.log_likelihood > unrounded.log_likelihood - 1e-4 else unrounded
 
 

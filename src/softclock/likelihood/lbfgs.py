@@ -19,74 +19,76 @@ _NEGLIGIBLE_GAIN = 1e-6  # in log likelihood
 _GAIN_IN_DOUBT = 0.1  # a search that is stuck with this much still promised has failed
 
 
-class Hill(Protocol):
-    def slope(self, point: Floats) -> tuple[float, Floats]:
-        """The height and its gradient."""
+class Objective(Protocol):
+    def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
+        """Of the log likelihood, with any barrier."""
 
-    def survey(self, point: Floats) -> None:
+    def update_curvature(self, point: Floats) -> None:
         """Measure the curvature, which is costly and so done ever more rarely."""
 
-    def newton(self, point: Floats) -> Callable[[Floats], Floats]:
+    def preconditioner(self, point: Floats) -> Callable[[Floats], Floats]:
         """Multiplies by a rough inverse of minus the Hessian near `point`."""
 
     def advance(self, point: Floats, step: Floats) -> Floats:
         """`point + step`, cut back to the bounds and to a safe distance."""
 
-    def blocked(self, point: Floats, gradient: Floats) -> np.ndarray:
+    def active_bounds(self, point: Floats, gradient: Floats) -> np.ndarray:
         """Which coordinates the gradient presses against a bound."""
 
 
-class Summit(NamedTuple):
+class Optimum(NamedTuple):
     point: Floats
-    height: float
+    value: float
     converged: bool
 
 
-def climb(hill: Hill, point: Floats) -> Summit:
-    height, gradient = hill.slope(point)
-    history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)  # steps, and the falls in gradient along them
-    next_survey, n_idle = 0, 0
+def maximise(objective: Objective, point: Floats) -> Optimum:
+    value, gradient = objective.value_and_gradient(point)
+    history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)  # steps, and the decreases in gradient along them
+    next_update, n_idle = 0, 0
     for n_steps in range(_MOST_STEPS):
         stop_if_asked()
-        if n_steps >= next_survey:
-            hill.survey(point)
-            next_survey = n_steps + min(4 + 2 * n_steps, 100)
-        free = ~hill.blocked(point, gradient)
-        direction = free * _direction(free * gradient, history, hill.newton(point))
-        tolerance = _NEGLIGIBLE_GAIN + 1e-14 * abs(height)
+        if n_steps >= next_update:
+            objective.update_curvature(point)
+            next_update = n_steps + min(4 + 2 * n_steps, 100)
+        free = ~objective.active_bounds(point, gradient)
+        direction = free * _direction(free * gradient, history, objective.preconditioner(point))
+        tolerance = _NEGLIGIBLE_GAIN + 1e-14 * abs(value)
         for fraction in 0.3 ** np.arange(20):
-            trial = hill.advance(point, fraction * direction)
-            trial_height, trial_gradient = hill.slope(trial)
-            if trial_height >= height + 1e-4 * max(float(gradient @ (trial - point)), 0):
+            trial = objective.advance(point, fraction * direction)
+            trial_value, trial_gradient = objective.value_and_gradient(trial)
+            if trial_value >= value + 1e-4 * max(float(gradient @ (trial - point)), 0):
                 break
             if not fraction * (gradient @ direction) > tolerance / 100:
-                trial_height = -np.inf
+                trial_value = -np.inf
                 break
-        if not trial_height >= height:
+        if not trial_value >= value:
             if not history:
-                return Summit(point, height, bool(gradient @ direction < _GAIN_IN_DOUBT))
+                return Optimum(point, value, bool(gradient @ direction < _GAIN_IN_DOUBT))
             history.clear()
             continue
-        step, fall = trial - point, free * (gradient - trial_gradient)
-        if step @ fall > 0:
-            history.append((step, fall))
-        idle = trial_height - height < tolerance and gradient @ direction < 100 * tolerance
+        step, decrease = trial - point, free * (gradient - trial_gradient)
+        if step @ decrease > 0:
+            history.append((step, decrease))
+        idle = trial_value - value < tolerance and gradient @ direction < 100 * tolerance
         n_idle = n_idle + 1 if idle else 0
-        point, height, gradient = trial, trial_height, trial_gradient
+        point, value, gradient = trial, trial_value, trial_gradient
         if n_idle == 3:
-            return Summit(point, height, True)
-    return Summit(point, height, False)
+            return Optimum(point, value, True)
+    return Optimum(point, value, False)
 
 
-def _direction(gradient: Floats, history: deque[tuple[Floats, Floats]], newton: Callable[[Floats], Floats]) -> Floats:
-    shares = []
-    for step, fall in reversed(history):
-        shares.append(step @ gradient / (step @ fall))
-        gradient = gradient - shares[-1] * fall
-    direction = newton(gradient)
+def _direction(
+    gradient: Floats, history: deque[tuple[Floats, Floats]], precondition: Callable[[Floats], Floats]
+) -> Floats:
+    alphas = []
+    for step, decrease in reversed(history):
+        alphas.append(step @ gradient / (step @ decrease))
+        gradient = gradient - alphas[-1] * decrease
+    direction = precondition(gradient)
     if history:
-        step, fall = history[-1]
-        direction = direction * (step @ fall / (fall @ newton(fall)))
-    for step, fall in history:
-        direction = direction + (shares.pop() - fall @ direction / (step @ fall)) * step
+        step, decrease = history[-1]
+        direction = direction * (step @ decrease / (decrease @ precondition(decrease)))
+    for step, decrease in history:
+        direction = direction + (alphas.pop() - decrease @ direction / (step @ decrease)) * step
     return direction

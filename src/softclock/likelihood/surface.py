@@ -1,4 +1,4 @@
-"""A locus's log likelihood as a surface to climb: its height, its slope, and each site's share of the slope."""
+"""A locus's log likelihood over its branch lengths and parameters, with its gradient and the sites' scores."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,7 @@ from softclock.model.specification import Substitution
 from softclock.model.substitution import Process, parameter_names, state_counts
 
 # Patterns are taken in blocks whose messages hold at most this many numbers, so that memory does not grow with them.
-_SLOPE_BLOCK, _SCORE_BLOCK = 2**25, 2**20
+_GRADIENT_BLOCK, _SCORE_BLOCK = 2**25, 2**20
 _FEWEST_PATTERNS = 128
 
 
@@ -25,7 +25,7 @@ class Surface(Protocol):
     n_parameters: int
     n_sites: float
 
-    def slope(self, lengths: Floats, parameters: Floats) -> tuple[float, Floats]:
+    def value_and_gradient(self, lengths: Floats, parameters: Floats) -> tuple[float, Floats]:
         """The log likelihood, and its derivatives by the lengths and then the parameters."""
 
     def scores(self, lengths: Floats, parameters: Floats) -> Iterator[Floats]:
@@ -45,7 +45,7 @@ class CharacterSurface:
         self.n_parameters = 0
         self.n_sites = float(characters.values.shape[1])
 
-    def slope(self, lengths: Floats, parameters: Floats) -> tuple[float, Floats]:
+    def value_and_gradient(self, lengths: Floats, parameters: Floats) -> tuple[float, Floats]:
         (scores,) = self.scores(lengths, parameters)
         return float(contrast_log_likelihood(*self._locus, lengths)), scores.sum(axis=1)
 
@@ -61,7 +61,7 @@ class SequenceSurface:
         self._process = Process.of(substitution, state_counts(alignment))
         self._skeleton = Skeleton.of(locus_tree)
         self._node_of_branch = 1 + np.argsort(self._skeleton.nodes["branch"][1:])
-        self._blocks = list(self._pack(_SLOPE_BLOCK, share_rows=True))
+        self._blocks = list(self._pack(_GRADIENT_BLOCK, share_rows=True))
         # The blocks take turns in one workspace, which is harmless as long as nothing is accepted.
         self._work = workspace(max(self._blocks, key=lambda block: len(block.rows)))
 
@@ -77,7 +77,7 @@ class SequenceSurface:
     def _flux(self, parameters: Floats) -> Floats:
         return self._process.frequencies[:, None] * self._process.rate_matrix(parameters)
 
-    def slope(self, lengths: Floats, parameters: Floats) -> tuple[float, Floats]:
+    def value_and_gradient(self, lengths: Floats, parameters: Floats) -> tuple[float, Floats]:
         lengths, parameters = np.array(lengths, dtype=float), np.array(parameters, dtype=float)
         flux, found, n_classes = self._flux(parameters), _derivatives_for(self._work), self._substitution.n_classes
         log_likelihood, by_distance, by_matrix = 0.0, np.zeros(()), np.zeros(())
@@ -91,14 +91,14 @@ class SequenceSurface:
                 by_matrix = by_matrix + found.by_matrix[self._node_of_branch]
 
         rates = self._work.rates[0]
-        slopes = [by_distance @ rates]
+        gradients = [by_distance @ rates]
         if self._process.n_exchange_parameters:
-            slopes.append(_exchange_slopes(self._process, parameters, np.outer(lengths, rates).ravel(), by_matrix))
+            gradients.append(_exchange_gradient(self._process, parameters, np.outer(lengths, rates).ravel(), by_matrix))
         if n_classes > 1:
             step = 1e-4 * parameters[-1]
             lower, upper = class_rates(n_classes, parameters[-1] + np.array([[-step], [step]]))
-            slopes.append([lengths @ by_distance @ (upper - lower) / (2 * step)])
-        return log_likelihood, np.concatenate(slopes)
+            gradients.append([lengths @ by_distance @ (upper - lower) / (2 * step)])
+        return log_likelihood, np.concatenate(gradients)
 
     def scores(self, lengths: Floats, parameters: Floats) -> Iterator[Floats]:
         lengths, parameters = np.array(lengths, dtype=float), np.array(parameters, dtype=float)
@@ -118,7 +118,7 @@ def _derivatives_for(work: Workspace) -> Derivatives:
     return Derivatives(np.empty(len(work.scales)), np.empty(shape[:2]), np.empty(shape))
 
 
-def _exchange_slopes(process: Process, parameters: Floats, distances: Floats, by_matrix: Floats) -> Floats:
+def _exchange_gradient(process: Process, parameters: Floats, distances: Floats, by_matrix: Floats) -> Floats:
     """The chain rule, from each transition matrix exp(Q distance) to Q and on to its parameters."""
     eigenvalues, right, left = process.spectrum(parameters)
     # In the eigenvectors' basis the first step is a table of divided differences of the exponential.

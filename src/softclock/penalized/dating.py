@@ -10,7 +10,7 @@ from softclock.parallel import Executor
 from softclock.penalized.cross_validation import FLAT, CrossValidation, cross_validate, default_grid
 from softclock.penalized.densities import Anchor
 from softclock.penalized.fit import DRIFT_TO_WARN, SAME_AGES, Fit, fit
-from softclock.penalized.intervals import FEWEST_REPLICATES, Intervals, across_fits, bootstrap, resample
+from softclock.penalized.intervals import FEWEST_REPLICATES, BootstrapIntervals, across_fits, bootstrap, resample
 from softclock.penalized.problem import Estimator, Method, Problem
 
 
@@ -39,7 +39,7 @@ class Dating:
     job: Job
     fits: tuple[Fit, ...]  # one for each tree
     validation: CrossValidation | None
-    intervals: Intervals | None
+    intervals: BootstrapIntervals | None
 
     @property
     def fit(self) -> Fit:

@@ -127,12 +127,12 @@ def _add_branch(terms: Terms, work: Workspace, front: Front, point: Floats, damp
     duration, stiffness = point[parent, loci] - point[node, loci], 2 * terms.stiffness[node]
     for locus in range(loci):
         level, measured = point[node, locus], terms.counts[node, locus] > 0
-        pull = stiffness * (level - point[parent, locus])
+        by_level = stiffness * (level - point[parent, locus])
         if terms.weak:
-            _add_spring(front, locus, -pull, stiffness)
-            work.tension[parent, locus] -= pull
+            _add_spring(front, locus, -by_level, stiffness)
+            work.tension[parent, locus] -= by_level
             if measured:
-                bend = work.tension[node, locus] + pull
+                bend = work.tension[node, locus] + by_level
                 ridge = max(damping - 1, 0.0) * stiffness * (1.0 if terms.logarithmic else level)
                 _tie_to_duration(
                     terms, front, locus, level, duration, bend - min(damping, 1.0) * min(bend, 0.0) + ridge
@@ -144,7 +144,7 @@ def _add_branch(terms: Terms, work: Workspace, front: Front, point: Floats, damp
                 _add_count(terms, front, locus, level, duration, damping)
             _shear(front, locus, locus + front.width, 1.0)
             _add(front, locus, locus, stiffness)
-            _add(front, locus, 2 * front.width, pull)
+            _add(front, locus, 2 * front.width, by_level)
 
 
 @inline_kernel

@@ -16,7 +16,7 @@ FEWEST_REPLICATES = 10  # with a clade, for it to get an interval
 
 
 @dataclass(frozen=True, eq=False)
-class Intervals:
+class BootstrapIntervals:
     source: str
     limits: Floats  # internal node x (lower, upper): 95%, equal tails; NaN where too few replicates have the clade
     support: Ints  # for each internal node, the replicates with its clade
@@ -24,7 +24,7 @@ class Intervals:
     failures: tuple[str, ...]  # of the replicates that could not be dated
 
 
-def resample(best: Fit, replicates: int, seed: int, executor: Executor) -> Intervals:
+def resample(best: Fit, replicates: int, seed: int, executor: Executor) -> BootstrapIntervals:
     """New counts are drawn about the observed ones, much as resampling the sites would give them.
 
     Drawn about the fit's expectations they would be smoothed twice, and the intervals could miss the estimate.
@@ -33,12 +33,12 @@ def resample(best: Fit, replicates: int, seed: int, executor: Executor) -> Inter
     return _summarise(best, "parametric resamples", executor.map(_resampled_ages, range(replicates), *common))
 
 
-def bootstrap(best: Fit, problems: Sequence[Problem], executor: Executor) -> Intervals:
+def bootstrap(best: Fit, problems: Sequence[Problem], executor: Executor) -> BootstrapIntervals:
     """From trees of the same tips. A clade's interval comes from those that have it."""
     return _summarise(best, "bootstrap trees", executor.map(_matched_ages, problems, best.problem, best.estimator))
 
 
-def across_fits(best: Fit, fits: Sequence[Fit]) -> Intervals:
+def across_fits(best: Fit, fits: Sequence[Fit]) -> BootstrapIntervals:
     return _summarise(best, "trees in the file", (_in_order_of(best.problem, other) for other in fits))
 
 
@@ -67,7 +67,7 @@ def _in_order_of(main: Problem, other: Fit) -> Floats:
     return np.where(nodes < 0, np.nan, other.ages[nodes])
 
 
-def _summarise(best: Fit, source: str, outcomes: Iterable[Floats | str]) -> Intervals:
+def _summarise(best: Fit, source: str, outcomes: Iterable[Floats | str]) -> BootstrapIntervals:
     outcomes = list(outcomes)
     failures = tuple(outcome for outcome in outcomes if isinstance(outcome, str))
     ages = np.array([outcome for outcome in outcomes if not isinstance(outcome, str)])
@@ -82,4 +82,4 @@ def _summarise(best: Fit, source: str, outcomes: Iterable[Floats | str]) -> Inte
     ages.sort(axis=0)  # NaN goes last
     for count in np.unique(support[support >= FEWEST_REPLICATES]).tolist():
         limits[support == count] = np.quantile(ages[:count, support == count], [0.025, 0.975], axis=0).T
-    return Intervals(source, limits, support, len(outcomes), failures)
+    return BootstrapIntervals(source, limits, support, len(outcomes), failures)

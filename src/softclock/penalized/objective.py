@@ -22,7 +22,7 @@ from softclock.model.tree import Tree
 from softclock.penalized.problem import Estimator, Method, Problem
 from softclock.penalized.starts import starting_ages, starting_rates
 
-# Stands in for a count of 0. Its logarithm keeps that branch's rate and duration positive, so they need no bounds.
+# Replaces a count of 0. Its logarithm keeps that branch's rate and duration positive, so they need no bounds.
 TRACE = 1e-6
 WEAK = 1e-4  # the penalty on a relative change of rate, over the mean count
 _ALL = slice(None)

@@ -29,7 +29,7 @@ _NARROW = 0.65  # of the prior's relative width
 
 
 @dataclass(frozen=True, eq=False)
-class Review:
+class CalibrationReview:
     """Ages are in the model's time unit."""
 
     node: int
@@ -56,7 +56,7 @@ class Review:
         return min(math.log(upper / lower) if lower > 0 else math.inf for lower, upper in ranges)
 
 
-def review_calibrations(analysis: Analysis, draws: Draws, prior: Draws | None = None) -> list[Review]:
+def review_calibrations(analysis: Analysis, draws: Draws, prior: Draws | None = None) -> list[CalibrationReview]:
     """Root first. Where the analysis uses no data, `draws` are the prior."""
     posterior = draws if analysis.model.uses_data else None
     prior = draws if posterior is None else prior
@@ -65,7 +65,7 @@ def review_calibrations(analysis: Analysis, draws: Draws, prior: Draws | None = 
         return sample[age_column(node)].ravel() if sample else None
 
     reviews = [
-        Review(node, calibration, ages(posterior, node), ages(prior, node))
+        CalibrationReview(node, calibration, ages(posterior, node), ages(prior, node))
         for node, calibration in sorted(analysis.model.calibrations.items())
     ]
     for review in reviews:
@@ -75,7 +75,7 @@ def review_calibrations(analysis: Analysis, draws: Draws, prior: Draws | None = 
     return reviews
 
 
-def review_table(reviews: list[Review], analysis: Analysis) -> tuple[list[str], list[list[object]]]:
+def review_table(reviews: list[CalibrationReview], analysis: Analysis) -> tuple[list[str], list[list[object]]]:
     """A header and rows for calibrations.tsv, in Ma where the time unit is known."""
     header = ["node", "name", "calibration", "minimum", "maximum"]
     header += [f"{sample}_{value}" for sample in ("prior", "posterior") for value in ("mean", "lower", "upper")]
@@ -89,7 +89,7 @@ def review_table(reviews: list[Review], analysis: Analysis) -> tuple[list[str], 
     return [*header, "flags"], rows
 
 
-def _flag_truncation(review: Review, analysis: Analysis) -> None:
+def _flag_truncation(review: CalibrationReview, analysis: Analysis) -> None:
     if review.prior is None:
         return
     shares = np.linspace(0.01, 0.99, 99)
@@ -101,7 +101,7 @@ def _flag_truncation(review: Review, analysis: Analysis) -> None:
         )
 
 
-def _flag_contradiction(review: Review, analysis: Analysis) -> None:
+def _flag_contradiction(review: CalibrationReview, analysis: Analysis) -> None:
     if review.posterior is None:
         return
     bounded = review.calibration.kind in ("L", "U", "B")
@@ -120,7 +120,7 @@ def _flag_contradiction(review: Review, analysis: Analysis) -> None:
             )
 
 
-def _flag_conflicts(reviews: list[Review], analysis: Analysis) -> None:
+def _flag_conflicts(reviews: list[CalibrationReview], analysis: Analysis) -> None:
     """The data tie the ratio of two ages, so that one's minimum and the other's maximum leave the scale little room."""
     touching = [
         [
@@ -152,7 +152,7 @@ def _flag_conflicts(reviews: list[Review], analysis: Analysis) -> None:
             review.flags.setdefault(CONFLICT, text)
 
 
-def _tied(pair: tuple[Review, Review], floor_ages: Floats, ceiling_ages: Floats) -> bool:
+def _tied(pair: tuple[CalibrationReview, CalibrationReview], floor_ages: Floats, ceiling_ages: Floats) -> bool:
     """Two ages in a known ratio rise and fall together, unless bounds on both sides leave them no room to."""
     if np.corrcoef(floor_ages, ceiling_ages)[0, 1] >= _TIED:
         return True

@@ -68,7 +68,7 @@ def _small_trees(page: Page, paper: Paper) -> None:
 def _primates(page: Page, paper: Paper) -> None:
     page.heading("Six primates")
     page.notice(
-        "These alignments are simulated at the ages and rates of the paper's table 5, and the bounds are stand-ins "
+        "These alignments are simulated at the ages and rates of the paper's table 5, and the bounds are placeholders "
         "with the precisions that its text gives. The results should resemble the published ones, not equal them."
     )
     rows = []

@@ -12,7 +12,7 @@ from softclock.arrays import Floats
 from softclock.config.analysis import TimeScale
 from softclock.config.units import on_axis, shown, unit_name
 from softclock.formats.table import format_cell, printable
-from softclock.reporting.conflicts import Review
+from softclock.reporting.conflicts import CalibrationReview
 from softclock.reporting.style import CALIBRATION, GREY, INK, POSTERIOR, PRIOR
 from softclock.reporting.time_tree import plot_time_tree
 from softclock.runs.result import Result, summarise
@@ -55,7 +55,7 @@ def plot_density(ax: Axes, sample: Floats, *, fill: bool = False, **style: Any) 
     return float(density.max())
 
 
-def plot_calibration(ax: Axes, review: Review, scale: TimeScale | None = None) -> None:
+def plot_calibration(ax: Axes, review: CalibrationReview, scale: TimeScale | None = None) -> None:
     """The calibration as written, the effective prior, and the posterior."""
     scale = scale or TimeScale()
     factor, calibration = np.ptp(on_axis([0, 1], scale)), review.calibration

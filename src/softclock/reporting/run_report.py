@@ -12,7 +12,14 @@ from softclock.formats.findings import counted
 from softclock.formats.table import format_cell, printable
 from softclock.model.specification import Clock, Likelihood
 from softclock.reporting import plots
-from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, STRAINED, TRUNCATED, Review, review_calibrations
+from softclock.reporting.conflicts import (
+    CONFLICT,
+    CONTRADICTED,
+    STRAINED,
+    TRUNCATED,
+    CalibrationReview,
+    review_calibrations,
+)
 from softclock.reporting.methods import methods_paragraph
 from softclock.reporting.page import Page
 from softclock.reporting.references import cited_in
@@ -27,7 +34,7 @@ _TRACES = 6
 _WITH_OVERVIEW = range(121, MOST_NAMED_TIPS + 1)  # tips
 
 
-def build_report(result: Result, reviews: list[Review] | None = None) -> Page:
+def build_report(result: Result, reviews: list[CalibrationReview] | None = None) -> Page:
     analysis = result.analysis
     if reviews is None:
         reviews = review_calibrations(analysis, result.draws, result.prior)
@@ -49,7 +56,7 @@ def build_report(result: Result, reviews: list[Review] | None = None) -> Page:
     return page
 
 
-def add_verdict(page: Page, result: Result, reviews: list[Review]) -> None:
+def add_verdict(page: Page, result: Result, reviews: list[CalibrationReview]) -> None:
     page.notice(result.verdict, "good" if result.trusted else "bad" if result.status != "converged" else "warning")
     page.warnings(result.warnings)
     if doubtful := sum(review.doubtful for review in reviews):
@@ -103,7 +110,7 @@ def add_time_tree(page: Page, result: Result) -> None:
     _table(page, result.ages, {"node": "Node", "name": "Clade", **dates, **statistics})
 
 
-def add_calibrations(page: Page, result: Result, reviews: list[Review]) -> None:
+def add_calibrations(page: Page, result: Result, reviews: list[CalibrationReview]) -> None:
     analysis, scale = result.analysis, result.analysis.time_scale
     page.heading("Calibrations")
     page.paragraph(
@@ -162,7 +169,7 @@ def add_calibrations(page: Page, result: Result, reviews: list[Review]) -> None:
     )
 
 
-def _explained(reviews: list[Review], flag: str, analysis: Analysis) -> list[str]:
+def _explained(reviews: list[CalibrationReview], flag: str, analysis: Analysis) -> list[str]:
     return [
         f"{age_column(review.node)} {node_name(analysis, review.node)}. {review.flags[flag]}"
         for review in reviews
@@ -170,7 +177,7 @@ def _explained(reviews: list[Review], flag: str, analysis: Analysis) -> list[str
     ]
 
 
-def _calibration_panels(figure: Figure, reviews: list[Review], columns: int, analysis: Analysis) -> None:
+def _calibration_panels(figure: Figure, reviews: list[CalibrationReview], columns: int, analysis: Analysis) -> None:
     """Laid out by hand: with this many panels, automatic layout costs as much as drawing them."""
     figure.set_layout_engine(None)
     width, height = figure.get_size_inches()

@@ -10,7 +10,7 @@ from softclock.arrays import Floats, Ints
 from softclock.config.units import has_dates, shown, unit_name
 from softclock.formats.table import format_cell, format_screen, printable
 from softclock.model.tree import Tree
-from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, TRUNCATED, Review, review_calibrations
+from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, TRUNCATED, CalibrationReview, review_calibrations
 from softclock.runs.result import CHECK_COLUMNS, Result, Table, left_out, node_name, table_of
 from softclock.runs.verdict import POOR_APPROXIMATION
 from softclock.sampling.draws import age_column
@@ -144,7 +144,7 @@ class Comparison:
         return self.statistic("upper") - self.statistic("lower")
 
     @cached_property
-    def reviews(self) -> dict[str, list[Review]]:
+    def reviews(self) -> dict[str, list[CalibrationReview]]:
         return {label: review_calibrations(run.analysis, run.draws, run.prior) for label, run in self.runs.items()}
 
     @cached_property

@@ -8,7 +8,7 @@ from math import prod
 from pathlib import Path
 
 from softclock.config.analysis import Analysis
-from softclock.config.fossils import Fossils
+from softclock.config.fossils import CalibrationReader
 from softclock.config.load import load_beside
 from softclock.errors import InputError
 from softclock.formats.control import KEYS, Control
@@ -151,7 +151,7 @@ def _root_age(analysis: Analysis) -> Calibration | None:
     """What `RootAge` would give the root, which has no use for it while it has a calibration of its own."""
     tree, control = analysis.model.tree, Control(Path(analysis.name), Findings())
     control.override({"RootAge": analysis.settings.get("RootAge")}, source="{}")
-    fossils = Fossils(tree, control, analysis.time_scale.ma_per_unit)
+    fossils = CalibrationReader(tree, control, analysis.time_scale.ma_per_unit)
     fossils.gather(SpeciesTree(tree, {}, {}), [])
     fossils.resolve_root(required=False)
     control.findings.raise_problems()

@@ -63,9 +63,9 @@ def require_linked_ages(model: Model) -> None:
     first, others = np.concatenate([np.full(len(own), own[0]) for own in seen]), np.concatenate(seen)
     links = sparse.coo_array((np.ones(len(first)), (first, others)), shape=(len(target.groups),) * 2)
     _, parts = connected_components(links, directed=False)
-    if len(loose := target.leaders[parts != np.bincount(parts).argmax()]):
+    if len(unlinked := target.leaders[parts != np.bincount(parts).argmax()]):
         raise InputError(
-            f"no locus measures the age of {listing([model.tree.describe(node) for node in loose])} against the other "
-            "ages, so the strict clock's limit is not one-dimensional; remove the species that lack data, or set "
-            "clock = 2"
+            f"no locus measures the age of {listing([model.tree.describe(node) for node in unlinked])} against the "
+            "other ages, so the strict clock's limit is not one-dimensional; remove the species that lack data, or "
+            "set clock = 2"
         )

@@ -69,10 +69,10 @@ def _log_rate_priors(
     n_loci, height, log_heights, out = roots.size, roots.sum(), np.log(roots).sum(), np.empty(log_ages.size)
     for index in range(log_ages.size):
         total, total_log = height * math.exp(-log_ages[index]), log_heights - n_loci * log_ages[index]
-        # The nodes crowd about mu_bar's conditional mode, at the spacing of its curvature.
-        power, pull = shape - n_loci * concentration, concentration * total
-        curvature = math.sqrt(power**2 + 4 * rate * pull)
-        mode = (power + curvature) / (2 * rate) if power > 0 else 2 * pull / (curvature - power)
+        # The nodes cluster about mu_bar's conditional mode, at the spacing of its curvature.
+        power, inverse_term = shape - n_loci * concentration, concentration * total
+        curvature = math.sqrt(power**2 + 4 * rate * inverse_term)
+        mode = (power + curvature) / (2 * rate) if power > 0 else 2 * inverse_term / (curvature - power)
         spacing = 1 / math.sqrt(curvature)
         peak = loci_log_density(shape, rate, concentration, iid, n_loci, total, total_log, math.log(mode))
         integral = 0.0 if iid else 1.0

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softclock.analyses.evolving import evolve_alignment, evolve_characters, evolve_sites
-from softclock.analyses.simulate.scenario import WISHES, Scenario, Wishes, prior_scenario, stated_scenario
+from softclock.analyses.simulate.scenario import OPTION_NAMES, Options, Scenario, prior_scenario, stated_scenario
 from softclock.analyses.writing import destination_if_asked
 from softclock.arrays import Floats
 from softclock.formats.alignments import site_patterns
@@ -78,12 +78,12 @@ def simulate(
 ) -> Simulation:
     """Simulate from the priors of the control file at `path`, or without one, from stated or usual values.
 
-    The keywords are the command's options (`tree`, `tips`, `sites`, `rate`... see `Wishes`) and control-file keys
+    The keywords are the command's options (`tree`, `tips`, `sites`, `rate`... see `Options`) and control-file keys
     (`model`, `alpha`, `clock`, `ndata`, `seed`...). With `patterns`, only distinct sites and their counts are kept.
     There is no HTML report.
     """
-    wishes = Wishes(**{name: keywords.pop(name) for name in WISHES if name in keywords})
-    scenario = prior_scenario(Path(path), wishes, keywords) if path else stated_scenario(wishes, keywords)
+    options = Options(**{name: keywords.pop(name) for name in OPTION_NAMES if name in keywords})
+    scenario = prior_scenario(Path(path), options, keywords) if path else stated_scenario(options, keywords)
     n_states = alphabet_of(scenario.substitution).n_states
     size = sum(
         plan.tree.tree.n_tips * (3 * min(plan.n_sites, n_states**plan.tree.tree.n_tips) if patterns else plan.n_sites)

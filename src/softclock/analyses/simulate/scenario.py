@@ -49,7 +49,7 @@ _CLOCKS = {clock.value: clock.name.lower() for clock in Clock}
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Options:
     """What the user has asked for; None leaves the choice to us. docs/simulate.md explains each."""
 
     sites: int | None = None
@@ -89,7 +89,7 @@ class Wishes:
             raise InputError(f"{listing(given)}: {reason}; leave {'it' if len(given) == 1 else 'them'} out")
 
 
-WISHES = tuple(wish.name for wish in fields(Wishes))
+OPTION_NAMES = tuple(option.name for option in fields(Options))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,7 @@ class Scenario:
     inputs: list[Path] = field(default_factory=list)
 
 
-def stated_scenario(wishes: Wishes, overrides: dict[str, object]) -> Scenario:
+def stated_scenario(options: Options, overrides: dict[str, object]) -> Scenario:
     """The keys `model`, `alpha`, `ncatG`, `clock` and `ndata` describe the truth. All keys go in `settings`."""
     control = Control(Path("simulate"), Findings())
     control.override(overrides)
@@ -132,25 +132,25 @@ def stated_scenario(wishes: Wishes, overrides: dict[str, object]) -> Scenario:
     substitution, settings, files = _model_keys(control, InputFiles(control.path, control.findings))
 
     rng = np.random.default_rng([seed, 0])
-    tree, ages, labels = _time_tree(wishes, rng)
-    root_age, n_plans = ages[tree.root], n_loci + bool(wishes.characters)
-    mu = _for_each_locus("rate", wishes.rate or _HEIGHT / root_age, n_plans)
+    tree, ages, labels = _time_tree(options, rng)
+    root_age, n_plans = ages[tree.root], n_loci + bool(options.characters)
+    mu = _for_each_locus("rate", options.rate or _HEIGHT / root_age, n_plans)
     usual_sigma2 = _LOG_RATE_VARIANCE / (root_age if clock == Clock.CORRELATED else 1)
-    sigma2 = _for_each_locus("sigma2", wishes.sigma2 or usual_sigma2 * (clock != Clock.STRICT), n_plans)
-    parameters = np.array([*_exchange_parameters(wishes, substitution), *[alpha] * (substitution.n_classes > 1)])
-    frequencies, n_sites = _frequencies(wishes, substitution), wishes.sites or _SITES
-    trees = _locus_trees(tree, n_loci, wishes.missing or 0, rng)
+    sigma2 = _for_each_locus("sigma2", options.sigma2 or usual_sigma2 * (clock != Clock.STRICT), n_plans)
+    parameters = np.array([*_exchange_parameters(options, substitution), *[alpha] * (substitution.n_classes > 1)])
+    frequencies, n_sites = _frequencies(options, substitution), options.sites or _SITES
+    trees = _locus_trees(tree, n_loci, options.missing or 0, rng)
     loci = [
         LocusPlan(trees[index], n_sites, mu[index], sigma2[index], parameters, frequencies) for index in range(n_loci)
     ]
-    if wishes.characters:
-        loci.append(LocusPlan(LocusTree.of(tree), wishes.characters, mu[-1], sigma2[-1], np.zeros(0), None))
+    if options.characters:
+        loci.append(LocusPlan(LocusTree.of(tree), options.characters, mu[-1], sigma2[-1], np.zeros(0), None))
 
-    exact = tree.n_tips <= _MOST_EXACT_TIPS or wishes.characters or n_sites < max(2 * tree.n_tips, DUMMY_SITES)
+    exact = tree.n_tips <= _MOST_EXACT_TIPS or options.characters or n_sites < max(2 * tree.n_tips, DUMMY_SITES)
     chosen = {"treefile": "calibrated.tree", "usedata": "1" if exact else "2", "clock": str(clock.value)}
     priors = {"BDparas": "1 1 0 conditional", "rgene_gamma": _gamma_around(mu.mean())}
     if clock == Clock.STRICT:
-        wishes.refuse(["sigma2"], "rates do not vary under the strict clock")
+        options.refuse(["sigma2"], "rates do not vary under the strict clock")
     else:
         priors["sigma2_gamma"] = _gamma_around(sigma2.mean())
     if names := [name for name in parameter_names(substitution) if name != "alpha"]:
@@ -164,18 +164,20 @@ def stated_scenario(wishes: Wishes, overrides: dict[str, object]) -> Scenario:
     given = {key: setting.value for key, setting in control.settings.items() if key not in settings}
     files["calibrated.tree"] = f"{tree.n_tips} 1\n{format_newick(tree, labels=labels)}\n".encode()
     settings = chosen | settings | priors | given | {"clock": chosen["clock"]}
-    inputs = [Path(wishes.tree)] if wishes.tree else []
+    inputs = [Path(options.tree)] if options.tree else []
     return Scenario(seed, tree, ages, clock, substitution, tuple(loci), settings, files, inputs)
 
 
-def prior_scenario(path: Path, wishes: Wishes, overrides: dict[str, object]) -> Scenario:
+def prior_scenario(path: Path, options: Options, overrides: dict[str, object]) -> Scenario:
     """Loci copy the length, species and frequencies of the control file's alignment, unless `sites` is given."""
     from softclock.sampling.sample import sample_age_prior
 
-    wishes.refuse(WISHES[WISHES.index("tree") :], "with a control file, its tree and its priors decide this")
-    wishes.refuse(["characters"], "with a control file, its alignment decides this")
+    options.refuse(
+        OPTION_NAMES[OPTION_NAMES.index("tree") :], "with a control file, its tree and its priors decide this"
+    )
+    options.refuse(["characters"], "with a control file, its alignment decides this")
     control = Control.read(path, overrides, Findings())
-    unread = dict.fromkeys(("seqfile", "partitions") if wishes.sites else ())
+    unread = dict.fromkeys(("seqfile", "partitions") if options.sites else ())
     keys = overrides | unread | {"usedata": 0, "print": 1}
     analysis = load(path, **keys)
     if not control.states("rgene_gamma"):  # ours is too flat to draw a usable rate from
@@ -201,7 +203,9 @@ def prior_scenario(path: Path, wishes: Wishes, overrides: dict[str, object]) -> 
     mu = draw_over_loci(model.rate_prior, n_loci, rng)
     sigma2 = draw_over_loci(model.sigma2_prior, n_loci, rng) if model.sigma2_prior else np.zeros(n_loci)
     sigma2 /= ages[tree.root] if model.sigma2_prior and model.sigma2_prior.relative else 1
-    trees = _locus_trees(tree, n_loci, wishes.missing, rng) if wishes.missing else [locus.tree for locus in model.loci]
+    trees = (
+        _locus_trees(tree, n_loci, options.missing, rng) if options.missing else [locus.tree for locus in model.loci]
+    )
     loci = []
     for locus, locus_tree, rate, variance in zip(model.loci, trees, mu, sigma2, strict=True):
         data = locus.data
@@ -211,9 +215,9 @@ def prior_scenario(path: Path, wishes: Wishes, overrides: dict[str, object]) -> 
             )
             continue
         parameters = np.array([rng.gamma(prior.shape, 1 / prior.rate) for prior in parameter_priors(substitution)])
-        n_sites, frequencies = wishes.sites or _SITES, _frequencies(wishes, substitution)
+        n_sites, frequencies = options.sites or _SITES, _frequencies(options, substitution)
         if isinstance(data, Alignment):
-            n_sites, frequencies = round(data.n_sites), frequencies if wishes.frequencies else state_counts(data)
+            n_sites, frequencies = round(data.n_sites), frequencies if options.frequencies else state_counts(data)
         loci.append(LocusPlan(locus_tree, n_sites, rate, variance, parameters, frequencies))
     return Scenario(seed, tree, ages, model.clock, substitution, tuple(loci), settings, files, list(analysis.inputs))
 
@@ -253,12 +257,12 @@ def _for_each_locus(name: str, values: Numbers, n_loci: int) -> Floats:
     return np.resize(np.asarray(values, dtype=float), n_loci)
 
 
-def _exchange_parameters(wishes: Wishes, substitution: Substitution) -> list[float]:
+def _exchange_parameters(options: Options, substitution: Substitution) -> list[float]:
     """One kappa serves for every model that has any such parameters."""
     names = [name for name in parameter_names(substitution) if name != "alpha"]
     if not names:
-        wishes.refuse(["kappa"], f"{substitution.name} has no such parameter")
-    values = np.atleast_1d(wishes.kappa or _KAPPA).tolist()
+        options.refuse(["kappa"], f"{substitution.name} has no such parameter")
+    values = np.atleast_1d(options.kappa or _KAPPA).tolist()
     if len(values) == 1:
         return [1.0, *[1 / values[0]] * 4] if substitution.name == "GTR" else values * len(names)
     if len(values) != len(names):
@@ -266,15 +270,15 @@ def _exchange_parameters(wishes: Wishes, substitution: Substitution) -> list[flo
     return values
 
 
-def _frequencies(wishes: Wishes, substitution: Substitution) -> Floats:
+def _frequencies(options: Options, substitution: Substitution) -> Floats:
     alphabet = alphabet_of(substitution)
     if substitution.name in ("JC69", "K80", "Poisson", "empirical"):
-        wishes.refuse(["frequencies"], "this model has frequencies of its own")
-    if wishes.frequencies is None:
+        options.refuse(["frequencies"], "this model has frequencies of its own")
+    if options.frequencies is None:
         return np.array(_NUCLEOTIDE_FREQUENCIES) if alphabet is DNA else read_rate_matrix("LG")[2]
-    if len(wishes.frequencies) != alphabet.n_states:
+    if len(options.frequencies) != alphabet.n_states:
         raise InputError(f"--frequencies needs one number for each of {alphabet.symbols[: alphabet.n_states]}")
-    return np.array(wishes.frequencies, dtype=float)
+    return np.array(options.frequencies, dtype=float)
 
 
 def _locus_trees(tree: Tree, n_loci: int, missing: float, rng: np.random.Generator) -> list[LocusTree]:
@@ -290,22 +294,22 @@ def _locus_trees(tree: Tree, n_loci: int, missing: float, rng: np.random.Generat
     return [LocusTree.of(tree, np.flatnonzero(row)) for row in present]
 
 
-def _time_tree(wishes: Wishes, rng: np.random.Generator) -> tuple[Tree, Floats, dict[int, str]]:
+def _time_tree(options: Options, rng: np.random.Generator) -> tuple[Tree, Floats, dict[int, str]]:
     """With its calibrations as labels: those that it came with, or else soft bounds that hold the true ages."""
     labels: dict[int, str] = {}
-    if wishes.tree:
-        wishes.refuse(["tips", "shape"], "--tree gives the tree")
-        tree, ages, labels = _read_time_tree(Path(wishes.tree))
+    if options.tree:
+        options.refuse(["tips", "shape"], "--tree gives the tree")
+        tree, ages, labels = _read_time_tree(Path(options.tree))
     else:
-        tree, ages = shaped_tree(wishes.shape or SHAPES[0], wishes.tips or _TIPS, rng)
-    if wishes.root_age:
-        ages, labels = ages * wishes.root_age / ages[tree.root], {}
-    if wishes.fossils or wishes.fossil_width:
+        tree, ages = shaped_tree(options.shape or SHAPES[0], options.tips or _TIPS, rng)
+    if options.root_age:
+        ages, labels = ages * options.root_age / ages[tree.root], {}
+    if options.fossils or options.fossil_width:
         labels = {}
-    n_fossils = wishes.fossils or (1 if labels else min(tree.n_tips - 1, 2 + tree.n_tips // 10))
+    n_fossils = options.fossils or (1 if labels else min(tree.n_tips - 1, 2 + tree.n_tips // 10))
     if n_fossils >= tree.n_tips:
         raise InputError(f"--fossils cannot be {n_fossils}; a tree of {tree.n_tips} tips has {tree.n_tips - 1} nodes")
-    width, candidates = wishes.fossil_width or 0.4, tree.root + 1 + np.flatnonzero(ages[tree.root + 1 :] > 0)
+    width, candidates = options.fossil_width or 0.4, tree.root + 1 + np.flatnonzero(ages[tree.root + 1 :] > 0)
     for node in [tree.root, *rng.permutation(candidates)[: n_fossils - 1].tolist()]:
         minimum = ages[node] * (1 - width * rng.uniform(0.1, 0.9))
         bounds = (float(f"{bound:.6g}") for bound in (minimum, minimum + width * ages[node]))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from softclock.config.analysis import TimeScale
 from softclock.config.files import InputFiles
-from softclock.config.fossils import Fossils
+from softclock.config.fossils import CalibrationReader
 from softclock.config.priors import read_date_unit
 from softclock.config.tip_dates import read_tip_dates
 from softclock.formats.calibration_table import read_calibration_table
@@ -41,7 +41,7 @@ def read_fossils(
         table = read_calibration_table(path, rooted, findings)
         if not scale.ma_per_unit and any(row.annotation.ma_per_unit for row in table):
             scale = TimeScale(1.0)
-    both = [Fossils(tree, control, scale.ma_per_unit, fixed_ages=True) for tree in (written, rooted)]
+    both = [CalibrationReader(tree, control, scale.ma_per_unit, fixed_ages=True) for tree in (written, rooted)]
     for fossils, species, rows in zip(both, (labelled, SpeciesTree(rooted)), ([], table), strict=True):
         fossils.gather(species, rows)
     own_roots = [fossils for fossils in both if fossils.tree.root in fossils.calibrations]
