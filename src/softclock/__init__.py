@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+from softclock import sources  # noqa: F401 (notes the source before any of it is imported)
+
 __version__ = "0.1.0"
 
 # Imported on first use, so that `softclock --help` loads neither numpy nor numba.

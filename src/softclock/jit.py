@@ -4,7 +4,6 @@ import hashlib
 import logging
 import os
 import pickle
-import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,22 +18,14 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from platformdirs import user_cache_path
 
+from softclock.sources import source_digest
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 log = logging.getLogger("softclock")
 
-SOURCE_ROOT = Path(__file__).parents[1]
-IMPORT = re.compile(r"^from (softclock[\w.]+) import", re.MULTILINE)
 _CHECKSUM_BYTES = 32
 _said: set[str] = set()
-
-
-@cache
-def _source_digest(path: Path) -> str:
-    """A hash of a module and all that it imports: numba alone misses edits to a callee in another file."""
-    source = path.read_text(encoding="utf-8") if path.exists() else ""
-    imported = (SOURCE_ROOT.joinpath(*module.split(".")).with_suffix(".py") for module in IMPORT.findall(source))
-    return hashlib.sha256("".join([source, *map(_source_digest, imported)]).encode()).hexdigest()[:16]
 
 
 @cache
@@ -54,19 +45,28 @@ def _say_once(level: int, message: str, *details: object) -> None:
         log.log(level, message, *details)
 
 
+def _field_names(item: Any) -> list[object]:
+    """Of the named tuples within a type. It prints without them, and they may be defined above the kernel's layer."""
+    if isinstance(item, numba.types.Type):
+        return _field_names(item.key)
+    if isinstance(item, tuple):
+        return [names for part in item for names in _field_names(part)]
+    return [(item.__module__, item._fields)] if hasattr(item, "_fields") else []
+
+
 class _KernelCache(NullCache):
     """A file with a checksum for each signature of a kernel. Any failure here costs only a compile.
 
     numba's own cache raises if it cannot write, and runs damaged machine code.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-        self._digest = _source_digest(Path(function.__code__.co_filename))
+    def __init__(self, function: Callable[..., Any], digest: str) -> None:
+        self._function, self._digest = function, digest
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         versions = sys.implementation.cache_tag, numba.__version__, np.__version__
-        key = self._function.__code__.co_firstlineno, signature, codegen.magic_tuple(), versions
+        place = self._function.__module__, self._function.__code__.co_firstlineno
+        key = place, signature, _field_names(signature), codegen.magic_tuple(), versions
         name = f"{self._function.__name__}-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc"
         return _cache_root() / self._digest / name
 
@@ -76,7 +76,7 @@ class _KernelCache(NullCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         target_context.refresh()
-        with suppress(OSError):
+        with suppress(Exception):  # unpickling raises anything, as for a class that has moved
             path = self._path(sig, target_context.codegen())
             stored = path.read_bytes()
             if stored[:_CHECKSUM_BYTES] == self._checksum(path, content := stored[_CHECKSUM_BYTES:]):
@@ -106,7 +106,8 @@ class _KernelCache(NullCache):
 def _compile(function: Function, **options: Any) -> Function:
     options["no_cfunc_wrapper"] = True
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    dispatcher._cache = _KernelCache(function)
+    if digest := source_digest(function.__module__, function.__code__.co_filename):
+        dispatcher._cache = _KernelCache(function, digest)
     return cast(Function, dispatcher)
 
 
