@@ -41,6 +41,11 @@ class Analysis:
     warnings: frozenset[str] = frozenset()  # those of the notices that can change a date
 
     @property
+    def control_file(self) -> Path:
+        """Or the analysis's name, if it was read from no file."""
+        return next(iter(self.inputs), Path(self.name))
+
+    @property
     def reads_hessian(self) -> bool:
         """As against computing one, or needing none."""
         usedata = self.settings.get("usedata", "")

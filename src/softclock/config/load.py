@@ -36,7 +36,6 @@ _UNUSED_PRIOR = LocusPrior(1.0, 1.0)
 class Needs(Flag):
     """What a command cannot do without. Anything else is read if it is there, and else left out."""
 
-    NOTHING = 0
     DATA = auto()  # without it, a file that names no data gives `ndata` loci with all species and Likelihood.NONE
     PRIORS = auto()  # without it, the root may lack a maximum or any calibration, and rate priors may be placeholders
     ALL = DATA | PRIORS

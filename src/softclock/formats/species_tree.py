@@ -86,6 +86,15 @@ def read_species_tree(
     return species_tree
 
 
+def read_lone_tree(path: Path) -> SpeciesTree:
+    """One that comes without a control file, so its problems are raised at once."""
+    findings = Findings()
+    with findings.gathering():
+        species = read_species_tree(path, findings)
+    findings.raise_problems()
+    return species
+
+
 def find_tips(text: str, species: Species, place: str) -> list[int]:
     """Names with commas, semicolons or spaces between them; a name may itself hold spaces."""
     names: list[str] = []

@@ -14,7 +14,7 @@ from softclock.formats.control import Control
 from softclock.formats.findings import Findings, listing
 from softclock.formats.newick import format_newick
 from softclock.formats.notation import rescaled
-from softclock.formats.species_tree import read_species_tree
+from softclock.formats.species_tree import read_lone_tree, read_species_tree
 from softclock.formats.text import read_text
 from softclock.model.specification import LocusPrior, Model
 from softclock.runs import saved_draws
@@ -119,10 +119,7 @@ def _from_control(path: Path, overrides: dict[str, object]) -> Analysis:
 
 
 def _from_tree(path: Path, sample: Path, overrides: Mapping[str, object]) -> Analysis:
-    findings = Findings()
-    with findings.gathering():
-        species = read_species_tree(path, findings)
-    findings.raise_problems()
+    species = read_lone_tree(path)
     noted = [read_text(file) for file in (path, sample.with_name("FigTree.tre")) if file.is_file()]
     if any(map(_NOTE_ON_DATES.search, noted)) or all(map(_ENDS_IN_YEAR.search, species.tree.names)):
         raise InputError(f"{path}: the tips seem to be dated, which a tree alone cannot say; use --control")

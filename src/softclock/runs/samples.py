@@ -28,7 +28,7 @@ def summarise_sample(analysis: Analysis, path: Path | None = None) -> Result:
 
     A model without loci stands for an unknown one, of which only the tree and the calibrations can be shown.
     """
-    control = next(iter(analysis.inputs), Path(analysis.name))
+    control = analysis.control_file
     files = InputFiles(control, Findings())
     cure = "print = -1 summarises an existing sample, so set mcmcfile to one"
     path = files.record(path) if path else files.find(analysis.mcmcfile, control, cure)

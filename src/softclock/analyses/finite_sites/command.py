@@ -9,7 +9,7 @@ import numpy as np
 
 from softclock.analyses.finite_sites.replicates import REPLICATE_ESS, run_replicates
 from softclock.analyses.finite_sites.result import FiniteSites
-from softclock.analyses.infinite_sites.limit import control_file, n_sites, require_data, require_limit
+from softclock.analyses.infinite_sites.limit import n_sites, require_data, require_limit
 from softclock.analyses.uncertainty.command import run_and_limit
 from softclock.analyses.writing import destination_if_asked, write_tables
 from softclock.config.analysis import Analysis
@@ -105,7 +105,7 @@ def _some_sites(data: Alignment | Characters, count: int, rng: np.random.Generat
 
 
 def _require_alignment(analysis: Analysis) -> None:
-    model, place = analysis.model, control_file(analysis)
+    model, place = analysis.model, analysis.control_file
     if not all(locus.data for locus in model.loci):
         raise InputError(f"{place}: sites cannot be drawn from in.BV; name the real alignment with seqfile")
     if model.likelihood == Likelihood.APPROXIMATE and not model.substitution:
@@ -128,7 +128,7 @@ def _check_design(analysis: Analysis, lengths: list[int], replicates: int, targe
     problems = []
     if not lengths or lengths[0] < n_loci or lengths[0] >= total or lengths[-1] > total:
         problems.append(
-            f"--lengths: the alignment of {control_file(analysis)} has {total:,} sites; give lengths from {n_loci} to "
+            f"--lengths: the alignment of {analysis.control_file} has {total:,} sites; give lengths from {n_loci} to "
             f"{total - 1:,}"
         )
     if replicates < 1 or replicates * len(lengths) > MOST_RUNS:

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from softclock.analyses.infinite_sites.limit import (
-    control_file,
     is_a_point,
     limit_of,
     relaxed_limit,
@@ -123,7 +122,7 @@ def _from_file(
     for group in model.braces or ():
         if np.ptp(heights[list(group)]):
             raise InputError(
-                f"{file}: {tree.describe(group[0])} shares its age with other nodes in {control_file(analysis)}; "
+                f"{file}: {tree.describe(group[0])} shares its age with other nodes in {analysis.control_file}; "
                 "give them one height"
             )
     return strict_limit(analysis, Distances(heights[tree.root :] / heights[tree.root], roots))

@@ -27,10 +27,6 @@ SHORTEST = 0.5  # substitutions in the whole locus, on a branch whose estimate i
 SATURATED = 10.0  # substitutions per site
 
 
-def control_file(analysis: Analysis) -> object:
-    return next(iter(analysis.inputs), analysis.name)
-
-
 def n_sites(locus: Locus) -> int:
     """Or characters; 0 without data."""
     if isinstance(locus.data, Characters):
@@ -47,7 +43,7 @@ def require_limit(analysis: Analysis) -> None:
     """What can be refused before any work is done."""
     if analysis.model.clock == Clock.STRICT and analysis.model.fossil_error:
         raise InputError(
-            f"{control_file(analysis)}: the strict clock's limit is not computed with fossilerror; remove that line "
+            f"{analysis.control_file}: the strict clock's limit is not computed with fossilerror; remove that line "
             "and the fossils that a run finds wrong, or set clock = 2"
         )
 
@@ -59,7 +55,7 @@ def require_data(analysis: Analysis, cure: str = "") -> None:
     )
     if model.likelihood == Likelihood.NONE or analysis.hessian_only or analysis.print_level < 0 or dummy:
         raise InputError(
-            f"{control_file(analysis)}: this command needs a run that uses data; set usedata = 1 with an alignment of "
+            f"{analysis.control_file}: this command needs a run that uses data; set usedata = 1 with an alignment of "
             f"over {DUMMY_SITES} sites, or usedata = 2, and do not set print = -1{cure}"
         )
 

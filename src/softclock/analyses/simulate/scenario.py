@@ -20,7 +20,7 @@ from softclock.formats.findings import Findings, listing
 from softclock.formats.newick import format_newick, parse_newick
 from softclock.formats.rate_matrix import BUNDLED, read_rate_matrix
 from softclock.formats.size_limits import MAX_LOCI, MAX_SITES, MAX_TIPS
-from softclock.formats.species_tree import read_species_tree
+from softclock.formats.species_tree import read_lone_tree
 from softclock.formats.text import read_text
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import DNA, Alignment, Characters, LocusTree
@@ -318,10 +318,7 @@ def _time_tree(options: Options, rng: np.random.Generator) -> tuple[Tree, Floats
 
 
 def _read_time_tree(path: Path) -> tuple[Tree, Floats, dict[int, str]]:
-    findings = Findings()
-    with findings.gathering():
-        species = read_species_tree(path, findings)
-    findings.raise_problems()
+    species = read_lone_tree(path)
     newick = parse_newick(read_text(path), path)
     if not (newick.lengths[newick.tree.upward] >= 0).all():
         raise InputError(f"{path}: a time tree needs a length, in units of time, on every branch; add them")

@@ -71,10 +71,7 @@ def _read_sized(path: Path, errors: str = "strict") -> str:
         raise InputError(f"{path}: this is not a text file of under {MAX_FILE_BYTES:,} bytes; name one")
     if path.exists():
         require_memory(path.stat().st_size * _BYTES_PER_LETTER, f"{path}: dating these trees", "split the file")
-    text = read_text(path, errors)
-    if "\0" in text:
-        raise InputError(f"{path}: this is not UTF-8 text; save the file as plain text in UTF-8")
-    return text
+    return read_text(path, errors)
 
 
 class _Reader:
@@ -245,7 +242,6 @@ class _Reader:
         analysis, problem, anchor = problem_of_control(self.control, passed_on, self.input.threads)
         self.input.time_scale, self.input.inputs = analysis.time_scale, dict(analysis.inputs)
         self.input.from_control = True
-        self.findings.warnings |= analysis.warnings
         tree = problem.tree
         clades = [
             Clade("", tree.tips_of(node), str(self.path), float(problem.lower[node]), float(problem.upper[node]))
