@@ -175,8 +175,22 @@ def test_large_data_try_an_expansion_at_the_posterior_first(good_enough, monkeyp
     assert "Continuing after" in caplog.text and longer.analysis.fallback == result.analysis.fallback
 
 
+def test_the_root_is_checked_once_whatever_the_route(monkeypatch, caplog):
+    monkeypatch.setattr(posterior, "root_warnings", lambda *_: ["A doubtful root."])
+    result = softclock.run(misleading())
+    assert result.analysis.fallback and result.findings.count("A doubtful root.") == 1
+    assert caplog.text.count("A doubtful root.") == 1
+
+
+def test_a_quiet_sample_falls_back_too(caplog):
+    analysis = load.load(misleading())
+    with caplog.at_level("INFO", "softclock"):
+        assert posterior.sample_quietly(analysis).analysis.fallback == "exact"
+    assert not [record for record in caplog.records if record.name == posterior.log.name]
+
+
 def test_without_room_for_the_exact_likelihood_it_exits_3(monkeypatch):
-    monkeypatch.setattr(posterior, "usable_memory", iter([1e12, 0]).__next__)
+    monkeypatch.setattr(posterior, "usable_memory", lambda: 0)
     result = softclock.run(misleading())
     assert (result.status, result.exit_status) == (POOR_APPROXIMATION, 3) and "memory" in result.verdict
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,7 @@ ROUNDING = 1e-6, 1e-3, 4e-3  # what single precision, and four digits, can do to
 class Quadratic:
     """slope . z + z . curvature . z / 2 + log_weight . log(b), where z = u(b) - u(centre).
 
-    `log_weight` is 0 in MCMCtree's approximation. The sampler's stand-in for the exact likelihood uses it, and has the
+    `log_weight` is 0 in MCMCtree's approximation. The surrogate for the exact likelihood uses it, and has the
     substitution parameters as further coordinates.
     """
 
@@ -30,15 +31,19 @@ class Quadratic:
     slope: Floats
     curvature: NDArray[np.float32]  # in.BV has four digits, and the sampler's speed hangs on this matrix's size
     log_weight: Floats
-    bulge: float = 0.0  # the upward curvature that was taken out, as a share of the diagonal
+    positive_curvature: float = 0.0  # the largest that was taken out, as a share of the diagonal
 
     @classmethod
     def of(cls, fit: BranchFit, transform: Transform, n_states: int) -> "Quadratic":
-        size = len(fit.lengths)
-        offsets = np.where(fit.lengths < ZERO_LENGTH, ZERO_OFFSET, 0.0)
-        constant = offsets if transform == Transform.LOG else np.full(size, 1 - 1 / n_states)
-        quadratic = cls.expansion(fit, np.full(size, int(transform)), constant, np.zeros(size))
-        return replace(quadratic, bulge=_make_concave(quadratic.curvature))
+        """Built once for each fit, and shared: do not write to it."""
+        built, key = _BUILT.setdefault(fit, {}), (transform, n_states)
+        if key not in built:
+            size = len(fit.lengths)
+            offsets = np.where(fit.lengths < ZERO_LENGTH, ZERO_OFFSET, 0.0)
+            constant = offsets if transform == Transform.LOG else np.full(size, 1 - 1 / n_states)
+            quadratic = cls.expansion(fit, np.full(size, int(transform)), constant, np.zeros(size))
+            built[key] = replace(quadratic, positive_curvature=_make_concave(quadratic.curvature))
+        return built[key]
 
     @classmethod
     def flat(cls, centre: Floats) -> "Quadratic":
@@ -82,8 +87,11 @@ class Quadratic:
         return np.einsum("ij,j->i", self.curvature, z)  # unlike @, makes no float64 copy of the matrix
 
 
+_BUILT: WeakKeyDictionary[BranchFit, dict[tuple[Transform, int], Quadratic]] = WeakKeyDictionary()
+
+
 def _make_concave(curvature: NDArray[np.float32]) -> float:
-    """In place: along a direction that curves upwards, the chain would run away. Returns the bulge, past rounding."""
+    """In place, as the chain would run away along positive curvature. Returns the largest, if it is past rounding."""
     if not np.isfinite(curvature).all():
         return math.inf
     scale = np.sqrt(abs(curvature.diagonal().astype(float)))

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 
 from softclock.config.analysis import Analysis
 from softclock.errors import InputError
@@ -22,9 +23,11 @@ log = logging.getLogger("softclock")
 INTERVAL, LARGEST_SHARE = 5, 0.02  # seconds; of the run's time
 
 
-def is_checkpointed(analysis: Analysis, destination: Destination) -> bool:
+def checkpointed_route(routes: Sequence[Analysis], destination: Destination) -> int:
+    """The index of the route whose checkpoint the folder holds, or else 0."""
     path = destination.folder / FILE_NAME
-    return path.exists() and read_checkpoint(path).fingerprint == fingerprint(analysis)
+    found = read_checkpoint(path).fingerprint if len(routes) > 1 and path.exists() else None
+    return next((at for at, route in enumerate(routes) if found and fingerprint(route) == found), 0)
 
 
 class Checkpoints:

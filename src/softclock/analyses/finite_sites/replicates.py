@@ -10,17 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from softclock.analyses.finite_sites.result import Replicates
-from softclock.analyses.run.approximation_check import check_approximation, exact_model, has_sound_hessians
+from softclock.analyses.run.posterior import sample_quietly
 from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
-from softclock.likelihood.fit import with_fits
 from softclock.model.loci import Locus
 from softclock.model.specification import Model
 from softclock.parallel import Executor
 from softclock.runs.saved_replicates import SavedReplicates
 from softclock.runs.widths import Intervals
-from softclock.sampling.chains import Chains
-from softclock.sampling.sample import finished_chains
 from softclock.sampling.settings import ChainSettings
 
 log = logging.getLogger("softclock")
@@ -70,17 +67,6 @@ def run_replicates(
 def _replicate(model: Model, make: DataMaker, settings: ChainSettings, task: tuple[int, int]) -> tuple[Floats, bool]:
     rng = np.random.default_rng([settings.seed, *task])
     model = replace(model, loci=make(model, task[0], rng))
-    chains = _finished(model, replace(settings, seed=int(rng.integers(1, 2**62))))
-    return np.array(Intervals.of(chains.draws)), chains.gave_up
-
-
-def _finished(model: Model, settings: ChainSettings) -> Chains:
-    """As in a run, the exact likelihood takes over where the approximation fails."""
-    if not (exact := exact_model(model)):
-        return finished_chains(model, settings)
-    model = with_fits(model, Executor(1))
-    if has_sound_hessians(model):
-        chains = finished_chains(model, settings)
-        if not check_approximation(Analysis(model, settings), chains.draws, chains, chains.executor).moved:
-            return chains
-    return finished_chains(exact, settings)
+    settings = replace(settings, seed=int(rng.integers(1, 2**62)))
+    result = sample_quietly(Analysis(model, settings))
+    return np.array(Intervals.of(result.draws)), bool(result.gave_up)

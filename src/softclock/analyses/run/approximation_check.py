@@ -57,6 +57,8 @@ class _Scores(NamedTuple):
 
 def review_hessians(model: Model) -> list[str]:
     """Warnings on saturated branches and repaired Hessians; an InputError for one that is beyond repair."""
+    if model.likelihood != Likelihood.APPROXIMATE:
+        return []
     warnings = list(fit_warnings(model.loci))
     for number, locus in enumerate(model.loci, 1):
         assert locus.fit
@@ -68,12 +70,12 @@ def review_hessians(model: Model) -> list[str]:
                 "use usedata = 1, or drop that sequence or locus"
             )
         with np.errstate(all="ignore"):
-            bulge = Quadratic.of(locus.fit, model.transform, model.n_states).bulge
-        if not bulge < BEYOND_REPAIR:
+            removed = Quadratic.of(locus.fit, model.transform, model.n_states).positive_curvature
+        if not removed < BEYOND_REPAIR:
             raise InputError(f"in.BV, locus {number}: the Hessian is far from that of a maximum; {RECOMPUTE}")
-        if bulge:
+        if removed:
             warnings.append(
-                f"The Hessian of locus {number} curves upwards in some directions (by up to {bulge:.1%} of its "
+                f"The Hessian of locus {number} curves upwards in some directions (by up to {removed:.1%} of its "
                 f"diagonal), where the chain would have run away. They were made flat; to be safe, {RECOMPUTE}."
             )
     return warnings
@@ -87,7 +89,7 @@ def has_sound_hessians(model: Model) -> bool:
 
 
 def exact_model(model: Model) -> Model | None:
-    """What an approximate model stands for, if its alignments and substitution model are at hand."""
+    """The exact counterpart of an approximate model, if its alignments and substitution model are at hand."""
     real = all(isinstance(locus.data, Alignment) for locus in model.loci)
     if model.likelihood != Likelihood.APPROXIMATE or not real or not model.substitution:
         return None

@@ -3,6 +3,7 @@
 import logging
 import time
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from importlib import import_module
 
@@ -20,20 +21,23 @@ from softclock.analyses.run.root_check import root_warnings
 from softclock.config.analysis import EXACT, SURROGATE, Analysis
 from softclock.config.load import load_with
 from softclock.errors import InputError
+from softclock.formats.size_limits import require_memory
 from softclock.machine import usable_memory
-from softclock.model.specification import Likelihood
+from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.runs.destination import Destination
 from softclock.runs.result import Result
-from softclock.runs.resuming import Checkpoints, is_checkpointed
+from softclock.runs.resuming import Checkpoints, checkpointed_route
 from softclock.runs.saved_fits import SavedFits
 from softclock.sampling.chains import Chains
 from softclock.sampling.diagnostics import LEAST_DRAWS
-from softclock.sampling.forecast import forecast
+from softclock.sampling.forecast import START_UP_BYTES, forecast
 from softclock.sampling.progress import Stage
 from softclock.sampling.status import Observer, Watch
 
+_quiet = ContextVar("quiet", default=False)  # for each thread, as replicates run side by side
 log = logging.getLogger("softclock")
+log.addFilter(lambda _: not _quiet.get())
 
 _FALLBACKS = {
     SURROGATE: "The usual approximation would not do, so the likelihood is expanded at the posterior's mean.",
@@ -69,24 +73,51 @@ def sample_posterior(
     reuse: bool = False,
 ) -> Sampled:
     """Where our own approximation fails, a better likelihood takes over. The user's is only judged."""
-    _require_memory(analysis, executor.threads)
     import_module("arviz_stats.base")  # now, as Ctrl-C in mid-import would leave it unfit to summarise the draws
+    require_memory(
+        forecast(analysis.model, analysis.chain, executor.threads).bytes - START_UP_BYTES,
+        f"{analysis.control_file}: this run",
+        "lower nsample or --threads, leave out the branch rates (print = 1), or use fewer loci",
+    )
     started, started_cpu = time.perf_counter(), time.process_time()
     destination = destination if analysis.chain.sampler != "emcee" else None
-    routes = [analysis, *_fallbacks(analysis, executor.threads)]
-    if destination:
-        routes = routes[
-            max((at for at in range(1, len(routes)) if is_checkpointed(routes[at], destination)), default=0) :
-        ]
-    for route in routes:
+    routes, on_input = [analysis, *_fallbacks(analysis, executor.threads)], None
+    for route in routes[checkpointed_route(routes, destination) if destination else 0 :]:
         if route.fallback:
             log.info(_FALLBACKS[route.fallback])
-        may_fail, reuse = route is not routes[-1], reuse or analysis.resume
-        if sampled := _attempt(route, executor, observe, destination, reuse, may_fail=may_fail):
+        checkpoints = Checkpoints(route, destination, reuse or analysis.resume) if destination else None
+        may_fail, route = route is not routes[-1], prepared(route, executor, checkpoints.fits if checkpoints else None)
+        if may_fail and not has_sound_hessians(route.model):
+            continue
+        if on_input is None:
+            on_input = _warn_of_input(route.model, executor)
+        if sampled := _attempt(route, executor, observe, checkpoints, may_fail=may_fail):
             break
-    assert sampled
+    assert sampled and on_input is not None
     timings = {"total": time.perf_counter() - started, "cpu": time.process_time() - started_cpu}
-    return replace(sampled, result=replace(sampled.result, timings=timings))
+    findings = (*on_input, *sampled.result.findings)
+    return replace(sampled, result=replace(sampled.result, findings=findings, timings=timings))
+
+
+def sample_quietly(analysis: Analysis) -> Result:
+    """For one task of many: on this thread, with a run's fallbacks but none of its messages."""
+    token = _quiet.set(True)
+    try:
+        result = sample_posterior(analysis, Executor(1)).result
+    finally:
+        _quiet.reset(token)
+    if result.partial:
+        raise KeyboardInterrupt
+    return result
+
+
+def _warn_of_input(model: Model, executor: Executor) -> list[str]:
+    warnings = review_hessians(model)
+    if model.likelihood in (Likelihood.EXACT, Likelihood.APPROXIMATE) and not _quiet.get():
+        warnings += root_warnings(model, executor)
+    for warning in warnings:
+        log.warning("%s", warning)
+    return warnings
 
 
 def _fallbacks(analysis: Analysis, threads: int) -> list[Analysis]:
@@ -94,6 +125,7 @@ def _fallbacks(analysis: Analysis, threads: int) -> list[Analysis]:
     if analysis.reads_hessian or not (model := exact_model(analysis.model)):
         return []
     exact = replace(analysis, model=model, resume=False)
+    # Not by free memory: a resumed run must find the same routes.
     if forecast(model, exact.chain, threads).bytes > usable_memory():
         return []
     kinds = [EXACT] if is_quick(model) or analysis.chain.sampler == "emcee" else [SURROGATE, EXACT]
@@ -101,27 +133,9 @@ def _fallbacks(analysis: Analysis, threads: int) -> list[Analysis]:
 
 
 def _attempt(
-    analysis: Analysis,
-    executor: Executor,
-    observe: Observer | None,
-    destination: Destination | None,
-    reuse: bool,
-    *,
-    may_fail: bool,
+    analysis: Analysis, executor: Executor, observe: Observer | None, checkpoints: Checkpoints | None, *, may_fail: bool
 ) -> Sampled | None:
     """None, if it `may_fail`, where the approximation does."""
-    checkpoints = Checkpoints(analysis, destination, reuse) if destination else None
-    analysis = prepared(analysis, executor, checkpoints.fits if checkpoints else None)
-    findings = []
-    if analysis.model.likelihood == Likelihood.APPROXIMATE:
-        if not may_fail:
-            findings += review_hessians(analysis.model)
-        elif not has_sound_hessians(analysis.model):
-            return None
-    if analysis.model.likelihood in (Likelihood.EXACT, Likelihood.APPROXIMATE):
-        findings += root_warnings(analysis.model, executor)
-    for finding in findings:
-        log.warning("%s", finding)
     sampled = sample_unchecked(analysis, executor, observe, checkpoints)
     result, chains = sampled.result, sampled.chains
     if not result.partial:
@@ -136,7 +150,7 @@ def _attempt(
         sampled.finish()
         return None
     _warn_of_findings(result)
-    return replace(sampled, result=replace(result, findings=(*findings, *result.findings)))
+    return replace(sampled, result=result)
 
 
 def sample_unchecked(
@@ -150,8 +164,7 @@ def sample_unchecked(
 
     earlier = checkpoints.progress if checkpoints else None
     if earlier and earlier.seed != analysis.chain.seed:
-        settings = analysis.settings | {"seed": str(earlier.seed)}
-        analysis = replace(analysis, chain=replace(analysis.chain, seed=earlier.seed), settings=settings)
+        analysis = analysis.with_seed(earlier.seed)
     chains = Chains(analysis.model, analysis.chain, executor, earlier, corrected=analysis.fallback != SURROGATE)
     partial = _advance(chains, observe, checkpoints)
     iterations = chains.progress.iterations * analysis.chain.chains
@@ -226,13 +239,3 @@ def _advance(chains: Chains, observe: Observer | None, checkpoints: Checkpoints 
             raise
         return f"Stopped at {fraction:.0%}{resume}"
     return ""
-
-
-def _require_memory(analysis: Analysis, threads: int) -> None:
-    needed, present = forecast(analysis.model, analysis.chain, threads).bytes, usable_memory()
-    if needed > present:
-        raise InputError(
-            f"{next(iter(analysis.inputs), analysis.name)}: this run needs about {needed / 1e9:,.1f} GB of memory, and "
-            f"{present / 1e9:,.1f} can be used here; lower nsample or --threads, leave out the branch rates "
-            "(print = 1), or use fewer loci"
-        )
