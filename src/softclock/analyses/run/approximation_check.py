@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ from softclock.sampling.stopping import N_BATCHES, batch_shares
 BEYOND_REPAIR, LONGEST_FOR_ARCSIN = 0.5, 10
 LARGE_SHIFT, LARGE_WIDENING = 0.5, 1.5  # of a mean, in exact posterior standard deviations; of that deviation
 CHANCE = 3.5  # standard errors
-BATCH, MOST_SCORED = 100, 2000  # draws
+PILOT, BATCH, MOST_SCORED = 25, 100, 2000  # draws
 # Scoring is right to first order only. Past this error in lnL, over the root of the number of branches, it is not.
 LARGEST_ERROR = 0.3
 QUICK_LIKELIHOOD = 1e-4  # seconds; with a slower one the brief sample is of the surrogate, expanded at its own mean
@@ -146,7 +147,10 @@ def _scores(chains: Chains, parameters: list[Floats]) -> Iterator[_Scores]:
     n_branches = sum(locus.tree.n_branches for locus in model.loci)
     columns = {name: place for name, place in chains.tuned_columns.items() if name != "lnL"}
     errors, values = np.zeros(0), np.zeros((0, len(columns)))
-    for positions in chains.further_positions(BATCH, max(round(chains.progress.autocorrelation_time / 3), 1)):
+    batches = chains.further_positions(BATCH, max(round(chains.progress.autocorrelation_time / 3), 1))
+    first = next(batches)
+    pilot = np.arange(len(first)) % (BATCH // PILOT) == 0
+    for positions in chain([first[pilot], first[~pilot]], batches):
         drawn = zip(*map(target.coordinates, positions), strict=True)
         points = [[np.append(point, own) for point in each] for each, own in zip(drawn, parameters, strict=True)]
         exact = sum(chains.executor.map(_exact, zip(model.loci, points, strict=True), model.substitution))
@@ -155,8 +159,11 @@ def _scores(chains: Chains, parameters: list[Floats]) -> Iterator[_Scores]:
         shifts = (errors - errors.mean()) @ (values - values.mean(axis=0)) / len(errors) / values.std(axis=0)
         error = float(errors.std())
         doubt = CHANCE * error * math.sqrt(2 / len(errors))  # two draws count as one
-        too_rough = not error < LARGEST_ERROR * math.sqrt(n_branches)
-        yield _Scores(len(errors), error, too_rough, dict(zip(columns, shifts.tolist(), strict=True)), doubt)
+        # The pilot can show only that the error is too large, and must show it beyond chance.
+        margin = 1 if len(errors) >= BATCH else math.exp(CHANCE / math.sqrt(len(errors)))
+        too_rough = not error < margin * LARGEST_ERROR * math.sqrt(n_branches)
+        if too_rough or len(errors) >= BATCH:
+            yield _Scores(len(errors), error, too_rough, dict(zip(columns, shifts.tolist(), strict=True)), doubt)
 
 
 def _scored_alike(chains: Chains, parameters: list[Floats], columns: set[str]) -> _Scores | None:
@@ -202,7 +209,7 @@ def _carried_over(chains: Chains, parameters: list[Floats]) -> Progress:
     centre = np.insert(earlier.centre, at, logs)
     return Progress(
         earlier.seed,
-        tuple(chain._replace(position=np.insert(chain.position, at, logs)) for chain in earlier.chains),
+        tuple(each._replace(position=np.insert(each.position, at, logs)) for each in earlier.chains),
         centre,
         earlier.efforts,
         expansion=centre,
