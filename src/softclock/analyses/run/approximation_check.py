@@ -43,6 +43,7 @@ PILOT, BATCH, MOST_SCORED = 25, 100, 2000  # draws
 LARGEST_ERROR = 0.3
 QUICK_LIKELIHOOD = 1e-4  # seconds; with a slower one the brief sample is of the surrogate, expanded at its own mean
 QUICK_ESS, SLOW_ESS = 500, 100
+BRIEF_CHAINS = 2  # each more would add a burn-in, and nothing to the effective size
 N_NAMED = 4
 _UNCOMPARED = re.compile("lnL|r_")
 RECOMPUTE = "recompute it with `softclock hessian`"
@@ -209,7 +210,7 @@ def _carried_over(chains: Chains, parameters: list[Floats]) -> Progress:
     centre = np.insert(earlier.centre, at, logs)
     return Progress(
         earlier.seed,
-        tuple(each._replace(position=np.insert(each.position, at, logs)) for each in earlier.chains),
+        tuple(each._replace(position=np.insert(each.position, at, logs)) for each in earlier.chains[:BRIEF_CHAINS]),
         centre,
         earlier.efforts,
         expansion=centre,
@@ -226,7 +227,7 @@ def is_quick(exact: Model) -> bool:
 
 
 def _brief_sample(exact: Model, seed: int, executor: Executor, start: Progress | None = None) -> Draws:
-    n_chains, ess = len(start.chains) if start else 2, QUICK_ESS if is_quick(exact) else SLOW_ESS
+    n_chains, ess = len(start.chains) if start else BRIEF_CHAINS, QUICK_ESS if is_quick(exact) else SLOW_ESS
     chains = Chains(exact, ChainSettings(seed + 1, n_chains, ess=ess), executor, start, corrected=is_quick(exact))
     while not (chains.finished or chains.worst_ess >= ess):
         chains.advance()
