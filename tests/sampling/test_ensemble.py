@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from analyses.small_analyses import TREE, sequences, write_analysis
 
+from softclock.analyses.hessian import fit_loci
 from softclock.cli.main import main
 from softclock.config.load import load
 from softclock.errors import InputError
-from softclock.likelihood.fit import with_fits
 from softclock.model.specification import Likelihood
 from softclock.parallel import Executor
 from softclock.sampling import ensemble
@@ -32,7 +32,7 @@ def model_of(folder, tree=TREE, **keys):
     if tree == DATED:
         whole = dict(zip(["a_1990", "b_2000", "c_1995", "d_1980", "e_2000"], whole.values(), strict=True))
     model = load(write_analysis(folder, tree, [whole, dict(list(whole.items())[1:])], **keys)).model
-    return with_fits(model, Executor(1)) if model.likelihood == Likelihood.APPROXIMATE else model
+    return fit_loci(model, Executor(1)).model if model.likelihood == Likelihood.APPROXIMATE else model
 
 
 @pytest.mark.parametrize(

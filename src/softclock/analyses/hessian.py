@@ -111,7 +111,7 @@ def _warned(result: Hessians) -> Hessians:
     return result
 
 
-def fit_loci(model: Model, executor: Executor, saved: SavedFits | None = None, *, quiet: bool = False) -> Hessians:
+def fit_loci(model: Model, executor: Executor, saved: SavedFits | None = None) -> Hessians:
     done = [saved.read(locus) if saved else None for locus in model.loci]
     lacking = [index for index, found in enumerate(done) if not found]
     if len(lacking) < len(done):
@@ -122,7 +122,7 @@ def fit_loci(model: Model, executor: Executor, saved: SavedFits | None = None, *
         done[index] = found
         if saved:
             saved.write(model.loci[index], *found)
-        if not quiet and index != lacking[-1]:
+        if index != lacking[-1]:
             progress.info("Fitted %d of %d loci.", sum(map(bool, done)), len(done))
     estimates, fits = zip(*filter(None, done), strict=True)
     loci = tuple(replace(locus, fit=fit) for locus, fit in zip(model.loci, fits, strict=True))

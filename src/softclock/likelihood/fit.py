@@ -1,7 +1,6 @@
 """Maximum-likelihood branch lengths without a clock, and the gradient and Hessian that in.BV holds."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +10,9 @@ from softclock.errors import AnalysisError
 from softclock.likelihood.lbfgs import maximise
 from softclock.likelihood.surface import Surface, surface_of
 from softclock.model.loci import Alignment, BranchFit, Characters, Locus
-from softclock.model.specification import Model, Substitution
+from softclock.model.specification import Substitution
 from softclock.model.substitution import parameter_names
-from softclock.parallel import Executor, stop_if_asked
+from softclock.parallel import stop_if_asked
 
 LONGEST_BRANCH = 50.0  # substitutions per site
 PARAMETER_RANGE = (1e-4, 999.0)
@@ -57,13 +56,6 @@ def fit_with_hessian(substitution: Substitution | None, locus: Locus) -> tuple[E
         hessian[:row, row] = hessian[row, :row]
     gradient = surface.value_and_gradient(estimate.lengths, estimate.parameters)[1][:n_branches]
     return estimate, BranchFit(estimate.lengths, gradient, hessian)
-
-
-def with_fits(model: Model, executor: Executor) -> Model:
-    """The model with a `fit` on every locus."""
-    lacking = [locus for locus in model.loci if locus.fit is None]
-    fits = executor.map(fit_with_hessian, lacking, model.substitution)
-    return replace(model, loci=tuple(locus if locus.fit else replace(locus, fit=next(fits)[1]) for locus in model.loci))
 
 
 def saturated_branches(fit: BranchFit) -> Ints:

@@ -1,7 +1,6 @@
 """Many small analyses that differ only in their data, as tasks of one executor."""
 
 import logging
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from softclock.analyses.finite_sites.result import Replicates
+from softclock.analyses.progress_log import ProgressLog
 from softclock.analyses.run.posterior import sample_quietly
 from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
@@ -46,15 +46,13 @@ def run_replicates(
     found = {task: outcome for task in tasks if saved and (outcome := saved.read(task, len(Intervals._fields)))}
     if found:
         log.info("%d of the %d replicates had finished already.", len(found), len(tasks))
-    missing, due = [task for task in tasks if task not in found], time.monotonic() + SECONDS_BETWEEN_LINES
+    missing, progress = [task for task in tasks if task not in found], ProgressLog(SECONDS_BETWEEN_LINES)
     try:
         for task, outcome in zip(missing, executor.map(_replicate, missing, model, make, settings), strict=True):
             if saved:
                 saved.write(task, *outcome)
             found[task] = outcome
-            if time.monotonic() > due:
-                log.info("%d of %d replicates are done.", len(found), len(tasks))
-                due = time.monotonic() + SECONDS_BETWEEN_LINES
+            progress.info("%d of %d replicates are done.", len(found), len(tasks))
     except KeyboardInterrupt:
         if saved:
             log.warning("%d of %d replicates are saved; the same command resumes.", len(found), len(tasks))
