@@ -115,6 +115,23 @@ def test_curvature_equals_second_differences(substitution):
     )
 
 
+@pytest.mark.parametrize(("name", "n_classes"), [("JC69", 1), ("HKY85", 4), ("LG", 3)])
+@pytest.mark.parametrize("n_tips", [2, 3, 40])
+def test_curvature_equals_differences_of_the_gradient(name, n_classes, n_tips, monkeypatch):
+    monkeypatch.setattr("softclock.likelihood.surface._SCORE_BLOCK", 1)
+    substitution = model(name, n_classes)
+    locus, lengths, parameters = simulated(substitution, n_tips, 300, 5)
+    point, split = np.concatenate([lengths, parameters]), [len(lengths)]
+    up, down = (
+        np.array([gradient(locus, substitution, *np.split(at, split)) for at in point + np.diag(step * point)])
+        for step in (1e-4, -1e-4)
+    )
+    expected = (up - down) / (2e-4 * point[:, None])
+    scale = np.sqrt(abs(expected.diagonal()))
+    errors = abs(curvature(locus, substitution, lengths, parameters)[1] - expected) / np.outer(scale, scale)
+    assert errors[: len(lengths), : len(lengths)].max() < 1e-4 and errors.max() < 0.01
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_every_parameter_has_a_prior_and_a_name_that_is_no_age(name):
     names = parameter_names(model(name, 4))

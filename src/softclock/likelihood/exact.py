@@ -8,7 +8,7 @@ import numpy as np
 from softclock.arrays import Floats
 from softclock.likelihood.brownian import contrast_log_likelihood
 from softclock.likelihood.pruning import pattern_log_likelihoods
-from softclock.likelihood.surface import surface_of
+from softclock.likelihood.surface import SequenceSurface, surface_of
 from softclock.model.loci import Characters, Locus
 from softclock.model.specification import Substitution
 from softclock.parallel import stop_if_asked
@@ -42,13 +42,15 @@ def curvature(
     steps = 1e-4 * point
     steps[:n_branches] += 1e-5 * min(1 / surface.n_sites, point[:n_branches].max() or 1)
     centre = gradient_at(point)
-    hessian = np.empty((len(point), len(point)))
-    for index, step in enumerate(steps):
+    hessian, n_analytic = np.empty((len(point), len(point))), n_branches * isinstance(surface, SequenceSurface)
+    for index in range(n_analytic, len(point)):
         stop_if_asked()
         moved = point.copy()
-        moved[index] += step
-        hessian[index] = (gradient_at(moved) - centre) / step
-    # Each mixed derivative has been found twice; the longer step has less rounding error.
-    share = steps[:, None] / (steps[:, None] + steps)
-    hessian *= share
+        moved[index] += steps[index]
+        hessian[index] = (gradient_at(moved) - centre) / steps[index]
+    if isinstance(surface, SequenceSurface):
+        hessian[:n_branches, :n_branches] = surface.length_hessian(point[:n_branches], point[n_branches:])
+        hessian[:n_branches, n_branches:] = hessian[n_branches:, :n_branches].T
+    # A mixed derivative is found from both sides; the longer step has less rounding error.
+    hessian *= steps[:, None] / (steps[:, None] + steps)
     return centre, hessian + hessian.T

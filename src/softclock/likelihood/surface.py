@@ -11,10 +11,12 @@ from softclock.likelihood.adjoint import Derivatives, pass_down
 from softclock.likelihood.brownian import character_scores, contrast_log_likelihood
 from softclock.likelihood.incremental import Workspace, propose, workspace
 from softclock.likelihood.layout import ExactData, Skeleton, pack_sites
+from softclock.likelihood.second_derivatives import Scratch, add_second_derivatives
 from softclock.model.discrete_gamma import class_rates
 from softclock.model.loci import Alignment, Characters, Locus, LocusTree
 from softclock.model.specification import Substitution
 from softclock.model.substitution import Process, parameter_names, state_counts
+from softclock.parallel import stop_if_asked
 
 # Patterns are taken in blocks whose messages hold at most this many numbers, so that memory does not grow with them.
 _GRADIENT_BLOCK, _SCORE_BLOCK = 2**25, 2**20
@@ -101,6 +103,21 @@ class SequenceSurface:
         return log_likelihood, np.concatenate(gradients)
 
     def scores(self, lengths: Floats, parameters: Floats) -> Iterator[Floats]:
+        return (scores for _, _, scores in self._scored_blocks(lengths, parameters))
+
+    def length_hessian(self, lengths: Floats, parameters: Floats) -> Floats:
+        """The log likelihood's second derivatives by the lengths."""
+        columns, scratch = np.ascontiguousarray(self._process.rate_matrix(parameters).T), None
+        by_node, products = np.zeros((len(lengths) + 1,) * 2), np.zeros((len(lengths),) * 2)
+        for block, work, scores in self._scored_blocks(lengths, parameters):
+            stop_if_asked()
+            scratch = scratch or Scratch.of(block)
+            add_second_derivatives(block, work, columns, scratch, by_node)
+            products += scores @ scores.T
+        by_node += by_node.T - np.diag(by_node.diagonal())
+        return by_node[np.ix_(self._node_of_branch, self._node_of_branch)] - products
+
+    def _scored_blocks(self, lengths: Floats, parameters: Floats) -> Iterator[tuple[ExactData, Workspace, Floats]]:
         lengths, parameters = np.array(lengths, dtype=float), np.array(parameters, dtype=float)
         flux, work = self._flux(parameters), None
         for block in self._pack(_SCORE_BLOCK, share_rows=False):
@@ -110,7 +127,7 @@ class SequenceSurface:
             pass_down(block, work, flux, found)
             weighted = found.by_row[: len(block.rows)].reshape(len(lengths), -1)
             weights = block.weights[: weighted.shape[1]]
-            yield weighted[self._node_of_branch - 1] / np.sqrt(np.where(weights > 0, weights, 1))
+            yield block, work, weighted[self._node_of_branch - 1] / np.sqrt(np.where(weights > 0, weights, 1))
 
 
 def _derivatives_for(work: Workspace) -> Derivatives:
