@@ -16,6 +16,7 @@ import numpy as np
 from numba.core import event, serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
 from softclock.sources import source_digest
@@ -75,7 +76,7 @@ class _KernelCache(NullCache):
         return hashlib.sha256(path.name.encode() + content).digest()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        rtsys.initialize(target_context)  # all that loading needs; a refresh would import the whole compiler
         with suppress(Exception):  # unpickling raises anything, as for a class that has moved
             path = self._path(sig, target_context.codegen())
             stored = path.read_bytes()
