@@ -10,11 +10,13 @@ from softclock.analyses.run.outputs import claim_outputs, write_outputs
 from softclock.config.analysis import Analysis, TimeScale
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import Locus, LocusTree
-from softclock.model.specification import Likelihood, LocusPrior, Model
+from softclock.model.parameters import age_column
+from softclock.model.priors import LocusPrior
+from softclock.model.specification import Likelihood, Model
 from softclock.model.tree import Tree
 from softclock.runs.destination import Destination
 from softclock.runs.result import Result
-from softclock.sampling.draws import Draws, age_column
+from softclock.sampling.draws import Draws
 from softclock.sampling.settings import ChainSettings
 
 

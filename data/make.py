@@ -11,7 +11,7 @@ import numpy as np
 from softclock.analyses.evolving import evolve_alignment, evolve_sites
 from softclock.formats.newick import parse_newick
 from softclock.model.loci import NUCLEOTIDES, LocusTree
-from softclock.model.specification import Substitution
+from softclock.model.substitution import Substitution
 
 HERE = Path(__file__).parent
 LETTERS = np.frombuffer(NUCLEOTIDES.encode(), np.uint8)

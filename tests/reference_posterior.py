@@ -17,16 +17,18 @@ def kernel(process, age):
 
 def log_time_prior(model, ages, calibrations=None):
     """With only the given calibrations, if some are wrong."""
-    tree, process, calibrations = model.tree, model.birth_death, calibrations or model.calibrations
+    tree, process, calibrations = model.tree, model.time_prior, calibrations or model.calibrations
     if (tree.durations(ages) < 0).any():
         return -math.inf
     total = sum(float(calibration.log_density(ages[node])) for node, calibration in calibrations.items())
-    others, whole = tree.internal[1:], kernel(process, ages[tree.root])[0]
-    if model.tip_ages is not None and process.serial_sampling:
-        return total + sum(_log_serial(model, ages, node) for node in others)
-    if model.braces is not None:
+    if not hasattr(process, "birth"):
         return total
-    if process.multiplicative or model.tip_ages is not None:
+    twins = {group[0]: group for group in model.constraints.braces}
+    others = [node for node in tree.internal[1:] if not any(node in group[1:] for group in twins.values())]
+    whole = kernel(process, ages[tree.root])[0]
+    if getattr(process, "psi", 0):
+        return total + sum(_log_serial(model, ages, twins.get(node, [node])) for node in others)
+    if process.multiplicative:
         return total + sum(math.log(kernel(process, ages[node])[1] / whole) for node in others)
     free = [ages[node] for node in others if node not in calibrations]
     total += sum(math.log(kernel(process, age)[1] / whole) for age in free)
@@ -38,17 +40,17 @@ def log_time_prior(model, ages, calibrations=None):
     return total
 
 
-def _log_serial(model, ages, node):
-    tree, process = model.tree, model.birth_death
-    birth, death, rho, psi = process.birth, process.death, process.sampling, process.serial_sampling
+def _log_serial(model, ages, nodes):
+    tree, process, node = model.tree, model.time_prior, nodes[0]
+    birth, death, rho, psi = process.birth, process.death, process.sampling, process.psi
     c1 = math.sqrt((birth - death - psi) ** 2 + 4 * birth * psi)
     c2 = -(birth - death - 2 * birth * rho - psi) / c1
 
     def q(age):
         return (1 - c2) * math.exp(-c1 * age) + 1 + c2
 
-    first, second = tree.children[node]
-    z = max(ages[tree.names.index(tree.tips_of(first)[-1])], ages[tree.names.index(tree.tips_of(second)[0])])
+    flanks = [(tree.tips_of(first)[-1], tree.tips_of(second)[0]) for first, second in tree.child_pairs[list(nodes)]]
+    z = max(ages[tree.names.index(tip)] for pair in flanks for tip in pair)
     return math.log(
         c1 * (1 - c2) * math.exp(-c1 * ages[node]) / q(ages[node]) ** 2 / (1 / q(ages[tree.root]) - 1 / q(z))
     )
@@ -69,7 +71,7 @@ def log_prior_over_loci(prior, values, bar):
 def log_clock(model, ages, log_rates, sigma2):
     """Of one locus's log rates; the root's is log mu."""
     tree = model.tree
-    if model.clock == 2:
+    if model.clock.name == "independent":
         return stats.norm(log_rates[tree.root] - sigma2 / 2, math.sqrt(sigma2)).logpdf(log_rates[tree.upward]).sum()
     halves, total = tree.durations(ages) / 2, 0.0
     for node in tree.internal:

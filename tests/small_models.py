@@ -7,25 +7,35 @@ from arviz_stats.base import array_stats
 
 from softclock.formats.newick import parse_newick
 from softclock.model.calibrations import Calibration
-from softclock.model.clocks import draw_rates
+from softclock.model.clocks import CLOCKS
+from softclock.model.constraints import Constraints
 from softclock.model.loci import BranchFit, Locus, LocusTree
-from softclock.model.specification import Clock, Likelihood, LocusPrior, Model
-from softclock.sampling.posterior.position import LOG_MU_BAR, LOG_SIGMA2_BAR
+from softclock.model.parameters import Role
+from softclock.model.priors import LocusPrior
+from softclock.model.specification import Likelihood, Model
 
 SIX = "(((a,b),c),((d,e),f));"
+NAMES = [clock.name for clock in CLOCKS]  # so that a new clock is tested with the others
 
 
-def model_of(newick=SIX, calibrations=None, subsets=(None,), clock=1, iid=False, **others):
+def with_sigma2_prior(model, prior=None, **changes):
+    return replace(
+        model, clock=replace(model.clock, sigma2_prior=prior or replace(model.clock.sigma2_prior, **changes))
+    )
+
+
+def model_of(newick=SIX, calibrations=None, subsets=(None,), clock=1, iid=False, tip_ages=None, braces=(), **others):
     """Calibrations are by MCMCtree's node number; each subset is the tips of a locus."""
     tree = parse_newick(newick, "test").tree
     calibrations = calibrations or {tree.root + 1: ("G", 20, 20)}
+    kind = next(each for each in CLOCKS if clock in (each.number, each.name))
     return Model(
         tree,
         {number - 1: Calibration.of(*given) for number, given in calibrations.items()},
         tuple(Locus(LocusTree.of(tree, tips and np.array(tips))) for tips in subsets),
         LocusPrior(8, 20, 5, iid),
-        LocusPrior(4, 10, 3, iid) if clock > 1 else None,
-        Clock(clock),
+        kind(LocusPrior(4, 10, 3, iid) if kind.relaxed else None),
+        constraints=Constraints(tip_ages, braces),
         **others,
     )
 
@@ -57,25 +67,22 @@ def draw_ages(model, rng):
             return np.interp(places, [0, *places[knots]], ages)
 
 
-def draw_position(target, rng):
-    """From the prior."""
-    model, tree, fields, n_loci = target.model, target.model.tree, target.fields, len(target.model.loci)
-    ages = draw_ages(model, rng)
-    position = np.zeros(fields.size)
-    position[fields.ages], position[fields.calibrations] = ages[tree.root :], target.calibration_rows[tree.root :]
-    for prior, own, bar in (
-        (model.rate_prior, fields.log_mu, LOG_MU_BAR),
-        (model.sigma2_prior, fields.log_sigma2, LOG_SIGMA2_BAR),
-    ):
+def draw_position(model, rng, ages=None):
+    """From the prior, or with the ages given."""
+    tree, n_loci, ages = model.tree, len(model.loci), draw_ages(model, rng) if ages is None else ages
+    parts = {"ages": ages[tree.root :], "sigma2": np.zeros(n_loci)}
+    for name, prior in (("mu", model.rate_prior), ("sigma2", model.clock.sigma2_prior)):
         if prior:
             mean, each = rng.gamma(prior.shape, 1 / prior.rate), rng.gamma(prior.concentration, size=n_loci)
-            position[bar] = np.log(mean)
-            position[own] = np.log(mean * each / (prior.concentration if prior.iid else each.mean()))
-    loci = zip(np.exp(position[fields.log_mu]), np.exp(position[fields.log_sigma2]), strict=True)
-    position[fields.log_rates] = np.log([draw_rates(model.clock, tree, ages, *locus, rng) for locus in loci]).ravel()
-    priors = [prior for own in target.parameters for prior in own.values()]
-    position[fields.log_parameters] = np.log([rng.gamma(prior.shape, 1 / prior.rate) for prior in priors])
-    return position
+            parts[f"{name}_bar"] = np.log(mean)
+            parts[name] = np.log(mean * each / (prior.concentration if prior.iid else each.mean()))
+    relative = np.array([model.clock.draw(tree, ages, sigma2, rng) for sigma2 in np.exp(parts["sigma2"])])
+    parts["rates"] = parts["mu"][:, None] + np.log(np.delete(relative, tree.root, axis=1))
+    for row in model.parameters.with_role(Role.SUBSTITUTION, Role.TIME_PRIOR):
+        parts[row.name] = np.log(
+            rng.gamma(row.prior.shape, 1 / row.prior.rate, row.size) * ages[tree.root] ** row.time_power
+        )
+    return model.parameters.join(parts)
 
 
 def assert_mean(draws, expected, slack=0.0):

@@ -8,6 +8,7 @@ import pytest
 from softclock.config.load import load
 from softclock.errors import InputError
 from softclock.model.loci import Alignment
+from softclock.runs.identity import describe_model
 
 SEQUENCES = {
     "Homo": "ACGTACGTAAGGCCTTACGTAGCTAGCATC",
@@ -95,6 +96,6 @@ class Study:
             )
             for locus in model.loci
         ]
-        plain = {key: value for key, value in vars(model).items() if key not in ("tree", "loci", "substitution")}
+        plain = describe_model(model) | {"substitution": None}
         substitution = model.substitution and (model.substitution.name, model.substitution.n_classes)
         return model.tree.names, model.tree.parent.tolist(), loci, plain, substitution, analysis.chain

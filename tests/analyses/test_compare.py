@@ -11,7 +11,7 @@ from softclock.analyses.run.command import run
 from softclock.cli.main import main
 from softclock.config.load import load
 from softclock.errors import InputError
-from softclock.runs.saved_draws import describe_model
+from softclock.runs.identity import describe_model
 
 
 def rows_of(path):
@@ -125,7 +125,7 @@ def test_values_keep_the_commas_in_their_brackets():
 
 def test_every_combination_gets_a_safe_folder_of_its_own(tmp_path):
     variants = load_variants([write_analysis(tmp_path)], {"CLOCK": [1, 2], "outfile": "../x,../X"}, {})
-    assert [int(variant.analysis.model.clock) for variant in variants] == [1, 1, 2, 2]
+    assert [variant.analysis.model.clock.number for variant in variants] == [1, 1, 2, 2]
     names = folder_names(variants)
     assert len({name.lower() for name in names}) == 4 and not any("/" in name for name in names)
 

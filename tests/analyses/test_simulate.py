@@ -46,7 +46,7 @@ def test_the_control_file_states_the_model_and_reads_the_data(name, tmp_path):
         model=name, clock=clock, ndata=2, missing=0.4, sites=50, patterns=clock == 1, seed=1, out=tmp_path
     )
     loaded = softclock.load(truth.control).model
-    assert (describe(loaded.substitution), loaded.clock) == (name, clock)
+    assert (describe(loaded.substitution), loaded.clock.number) == (name, clock)
     for read, locus in zip(loaded.loci, truth.loci, strict=True):
         assert read.tree.tree.names == locus.tree.tree.names
         assert read.data.weights @ read.data.patterns.T == pytest.approx(locus.data.weights @ locus.data.patterns.T)

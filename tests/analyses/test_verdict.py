@@ -103,7 +103,7 @@ def test_every_command_checks(command, caplog):
 
 @pytest.mark.parametrize("command", [["run", CONTROL, "--set", "print=-1"], ["report", "mcmc.txt"]], ids=lambda c: c[0])
 def test_another_programs_sample_is_checked_too(command, caplog):
-    softclock.run(stale(), write=True, report=False)
+    softclock.run(stale(ess=1000), write=True, report=False)
     shutil.rmtree("small.results")
     caplog.clear()
     assert main([*command, "--no-report", "--quiet"]) == 0

@@ -89,14 +89,14 @@ def test_a_clock_that_is_set_after_init_is_the_same_model():
         softclock.load("mcmctree.ctl", clock=3),
         softclock.init("data.phy", "species.tree", clock=3).analysis,
     )
-    assert later.model.sigma2_prior == at_once.model.sigma2_prior and later.model.sigma2_prior.relative
+    assert later.model.clock == at_once.model.clock and later.model.clock.sigma2_prior.relative
 
 
 def test_a_stored_run_keeps_them():
     loci = [dict(zip(DATED.translate(str.maketrans("(),;", "    ")).split(), sequences().values(), strict=True))]
     ran = softclock.run(analysis(DATED, loci, clock=3, TipDate="1 1", RootAge="<400"), out="out", report=False)
     stored = softclock.report("out")
-    for part in ("birth_death", "sigma2_prior", "rate_prior"):
+    for part in ("time_prior", "clock", "rate_prior"):
         assert getattr(stored.analysis.model, part) == getattr(ran.analysis.model, part)
     assert stored.verdict == ran.verdict
 

@@ -1,3 +1,4 @@
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -5,7 +6,9 @@ import pytest
 from softclock.config.load import Needs, load, load_beside, load_with
 from softclock.errors import InputError
 from softclock.model.calibrations import Calibration
-from softclock.model.specification import BirthDeath, FossilError, Gamma, Likelihood, LocusPrior, Transform
+from softclock.model.priors import Gamma, LocusPrior
+from softclock.model.specification import FossilError, Likelihood, Transform
+from softclock.model.time_priors import BirthDeath
 
 RESPELLINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
@@ -70,17 +73,17 @@ def test_equivalent_settings(study, clean, keys):
 @pytest.mark.parametrize(
     ("keys", "field", "expected"),
     [
-        ({"BDparas": "1 1 .1 m"}, "birth_death", BirthDeath(1, 1, 0.1, multiplicative=True)),
-        ({"BDparas": "1,1,0.5"}, "birth_death", BirthDeath(1, 1, 0.5)),
-        ({"BDparas": "1 1 .1 * multiplicative"}, "birth_death", BirthDeath(1, 1, 0.1)),
-        ({"BDparas": "2 1 .1 1.5"}, "birth_death", BirthDeath(2, 1, 0.1)),
+        ({"BDparas": "1 1 .1 m"}, "time_prior", BirthDeath(1, 1, 0.1, multiplicative=True)),
+        ({"BDparas": "1,1,0.5"}, "time_prior", BirthDeath(1, 1, 0.5)),
+        ({"BDparas": "1 1 .1 * multiplicative"}, "time_prior", BirthDeath(1, 1, 0.1)),
+        ({"BDparas": "2 1 .1 1.5"}, "time_prior", BirthDeath(2, 1, 0.1)),
         ({"RootAge": "B(2, 4, .01, .01)"}, "root_age", Calibration("B", (2, 4, 0.01, 0.01))),
         ({"RootAge": "'<120'"}, "root_age", Calibration("U", (120, 0.025))),
         ({"RootAge": "'G(20,100)'"}, "root_age", Calibration("G", (20, 100))),
         ({"RootAge": "B(0,1,.1,.2)"}, "root_age", Calibration("U", (1, 0.1))),
         ({"rgene_gamma": "2 30 3 1"}, "rate_prior", LocusPrior(2, 30, 3, iid=True)),
-        ({"rgene_gamma": "2 30 3 1"}, "sigma2_prior", LocusPrior(1, 10, 1, iid=True)),
-        ({"clock": "1"}, "sigma2_prior", None),
+        ({"rgene_gamma": "2 30 3 1"}, "clock.sigma2_prior", LocusPrior(1, 10, 1, iid=True)),
+        ({"clock": "1"}, "clock.sigma2_prior", None),
         ({"BayesFactorBeta": "1e-300"}, "power", 1e-300),
         ({"BayesFactorBeta": "0"}, "power", 0),
         ({"fossilerror": "1 10"}, "fossil_error", FossilError(1, 10, 1)),
@@ -89,7 +92,7 @@ def test_equivalent_settings(study, clean, keys):
     ids=str,
 )
 def test_values(study, keys, field, expected):
-    assert getattr(study.load(**keys).model, field) == expected
+    assert attrgetter(field)(study.load(**keys).model) == expected
 
 
 @pytest.mark.parametrize(
@@ -166,7 +169,7 @@ def test_problems_in_every_file_are_reported_together(study):
 
 
 def test_last_of_a_repeated_key_wins(study):
-    assert study.load("clock = 3").model.clock == 3
+    assert study.load("clock = 3").model.clock.number == 3
 
 
 @pytest.mark.parametrize(
@@ -228,7 +231,7 @@ def test_inputs_beside_the_control_file(study, clean):
 def test_overrides_take_python_values(study):
     study.load()
     analysis = load("run.ctl", CLOCK=3, rgene_gamma=(2, 8.5), cleandata=True, treefile=Path("apes.tree"), nsample=None)
-    assert (analysis.model.clock, analysis.model.rate_prior, analysis.chain.ess) == (3, LocusPrior(2, 8.5), 1000)
+    assert (analysis.model.clock.number, analysis.model.rate_prior, analysis.chain.ess) == (3, LocusPrior(2, 8.5), 1000)
     assert analysis.model.loci[0].data.n_sites == 26
     with pytest.raises(InputError, match=r"--set clok: unknown key clok\. Did you mean clock"):
         load("run.ctl", clok=1)

@@ -85,5 +85,5 @@ def test_numbers_that_are_no_dates_are_refused(names, words):
 def test_published_names_end_in_their_years(shared, case):
     analysis = load(shared / "cases" / case / "approx.ctl")
     years = np.array([int(name[-4:]) for name in analysis.model.tree.names])
-    np.testing.assert_allclose(analysis.model.tip_ages, (years.max() - years) / 100)
+    np.testing.assert_allclose(analysis.model.constraints.tip_ages, (years.max() - years) / 100)
     assert "TipDate" not in "".join(analysis.warnings)

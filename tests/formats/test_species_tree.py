@@ -4,7 +4,8 @@ import pytest
 from softclock.formats.newick import format_newick
 from softclock.formats.notation import rescaled
 from softclock.model.calibrations import Calibration
-from softclock.model.specification import BirthDeath, Transform
+from softclock.model.specification import Transform
+from softclock.model.time_priors import SerialBirthDeath
 
 PLAIN = "(((Homo,Pan)'B(.06,.08)',Gorilla),(Pongo,Hylobates))"
 DATED = "(((A_1994,P03h1995)%s,x1960b),(e_1999.5,B-1990));"
@@ -153,7 +154,7 @@ def test_names_with_punctuation(study):
 )
 def test_braces(study, first, second):
     model = study.load(tree=f"(((Homo,Pan){first},Gorilla),(Pongo,Hylobates){second});", duplication=1).model
-    assert model.braces == ((7, 8),)
+    assert model.constraints.braces == ((7, 8),)
     assert model.calibrations.keys() == {5, 7} and model.calibrations[7].limits == (0.06, 0.08)
 
 
@@ -199,15 +200,15 @@ def dated(study, tree, **keys):
 
 def test_dated_tips(study):
     analysis = study.load(**dated(study, DATED % ""))
-    np.testing.assert_allclose(analysis.model.tip_ages, [0.055, 0.045, 0.395, 0, 0.095])
-    assert analysis.model.birth_death == BirthDeath(2, 1, 0, 1.5)
+    np.testing.assert_allclose(analysis.model.constraints.tip_ages, [0.055, 0.045, 0.395, 0, 0.095])
+    assert analysis.model.time_prior == SerialBirthDeath(2, 1, 0, psi=1.5)
     assert (analysis.time_scale.latest_date, analysis.model.transform) == (1999.5, Transform.SQRT)
 
 
 def test_calendar_dates(study):
     tree = "(((a_1969-12-31,b|1970-01-11),c_1970-01-00),(d_1970-02,e_1970/03/01));"
     analysis = study.load(**dated(study, tree))
-    np.testing.assert_allclose(analysis.model.tip_ages * 100, [60, 49, 45, 14, 0])
+    np.testing.assert_allclose(analysis.model.constraints.tip_ages * 100, [60, 49, 45, 14, 0])
     assert analysis.time_scale.days and analysis.time_scale.latest_date == 59
 
 

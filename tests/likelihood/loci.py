@@ -7,8 +7,7 @@ import numpy as np
 from softclock.analyses.evolving import evolve_alignment, evolve_characters
 from softclock.formats.rate_matrix import read_rate_matrix
 from softclock.model.loci import Locus, LocusTree
-from softclock.model.specification import Substitution
-from softclock.model.substitution import NUCLEOTIDE_MODELS, PROTEIN_MODELS, alphabet_of, parameter_names
+from softclock.model.substitution import NUCLEOTIDE_MODELS, PROTEIN_MODELS, Substitution, alphabet_of, parameter_names
 from softclock.model.tree_shapes import shaped_tree
 
 MODELS = NUCLEOTIDE_MODELS + PROTEIN_MODELS

@@ -8,15 +8,21 @@ from softclock.analyses.run.outputs import claim_outputs, write_outputs
 from softclock.config.analysis import Analysis
 from softclock.formats.newick import parse_newick
 from softclock.model.calibrations import Calibration
+from softclock.model.clocks import IndependentRates
+from softclock.model.constraints import Constraints
 from softclock.model.loci import Locus, LocusTree
-from softclock.model.specification import Clock, Likelihood, LocusPrior, Model
+from softclock.model.parameters import age_column
+from softclock.model.priors import LocusPrior
+from softclock.model.specification import Likelihood, Model
+from softclock.model.time_priors import SerialBirthDeath
 from softclock.model.tree import Tree
 from softclock.runs.destination import Destination
 from softclock.runs.result import Result
-from softclock.sampling.draws import Draws, age_column
+from softclock.sampling.draws import Draws
 from softclock.sampling.settings import ChainSettings
 
 AWKWARD = ("=SUM(A1)", "<script>alert(1)</script>", "O'Brien's $x^$", "a [b] (c), d")
+DATED = {"constraints": Constraints(np.array([0, 0.05, 0.1, 0.02])), "time_prior": SerialBirthDeath()}
 
 
 def analysis(names="abcd", model=None, **changes):
@@ -27,8 +33,7 @@ def analysis(names="abcd", model=None, **changes):
         {4: Calibration.of("B", 0.7, 1.3), 6: Calibration.of("B", 0.15, 0.35)},
         (Locus(LocusTree.of(tree)),),
         LocusPrior(2, 20),
-        LocusPrior(1, 10),
-        Clock.INDEPENDENT,
+        IndependentRates(LocusPrior(1, 10)),
         likelihood=Likelihood.APPROXIMATE,
     )
     return Analysis(replace(base, **model or {}), ChainSettings(seed=7), **changes)

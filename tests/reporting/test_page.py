@@ -11,7 +11,12 @@ from reporting import made_up
 
 from softclock.config.analysis import TimeScale
 from softclock.formats.newick import parse_newick
-from softclock.model.specification import BirthDeath, Clock, Gamma, Likelihood, Substitution
+from softclock.model.clocks import CorrelatedRates, StrictClock
+from softclock.model.constraints import Constraints
+from softclock.model.priors import Gamma, LocusPrior
+from softclock.model.specification import Likelihood
+from softclock.model.substitution import Substitution
+from softclock.model.time_priors import BirthDeath, Flat, SerialBirthDeath
 from softclock.model.tree import Tree
 from softclock.reporting.methods import methods_paragraph
 from softclock.reporting.page import Page
@@ -94,15 +99,23 @@ def test_a_long_ladder_is_drawn_without_names():
     ("model", "said", "unsaid"),
     [
         ({}, ["arcsine", "independent log-normal", "conditional on", "Gamma(2, 20)"], ["exactly", "Dirichlet"]),
-        ({"clock": Clock.STRICT, "likelihood": Likelihood.NONE}, ["strict", "from the prior"], ["σ²", "Hessian"]),
+        ({"clock": StrictClock(), "likelihood": Likelihood.NONE}, ["strict", "from the prior"], ["σ²", "Hessian"]),
         (
             {"likelihood": Likelihood.EXACT, "substitution": Substitution("HKY85", 5, Gamma(6, 2), Gamma(1, 1))},
             ["HKY85", "5 classes", "Gamma(6, 2) on kappa"],
             ["Hessian"],
         ),
-        ({"clock": Clock.CORRELATED, "birth_death": BirthDeath(multiplicative=True)}, ["Brownian", "multiplied"], []),
-        ({"tip_ages": np.arange(4) / 100}, ["serial sampling"], ["conditional on"]),
-        ({"braces": ((5, 6),)}, ["cross-braced"], ["birth"]),
+        (
+            {"clock": CorrelatedRates(LocusPrior(1, 10)), "time_prior": BirthDeath(multiplicative=True)},
+            ["Brownian", "multiplied"],
+            [],
+        ),
+        (
+            {"constraints": Constraints(np.arange(4) / 100), "time_prior": SerialBirthDeath()},
+            ["serial sampling"],
+            ["conditional on"],
+        ),
+        ({"constraints": Constraints(braces=((5, 6),)), "time_prior": Flat()}, ["cross-braced"], ["birth"]),
     ],
 )
 def test_methods_fit_the_model_and_list_what_they_cite(model, said, unsaid):

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from Bio import Phylo
 from reporting import made_up
@@ -23,7 +22,7 @@ ANCIENT = TimeScale(None, 2000.0, 7000.0)
 
 def awkward_run(folder, clade_names=ODD_NAMES):
     """An unfinished sample of the prior, with dated tips and named clades."""
-    model = {"tip_ages": np.array([0, 0.05, 0.1, 0.02]), "likelihood": Likelihood.NONE}
+    model = made_up.DATED | {"likelihood": Likelihood.NONE}
     result = made_up.result(model=model, time_scale=ANCIENT, clade_names=clade_names)
     result = replace(result, gave_up="with ess = 200 the tree's chains [all] ran to the end; stopped")
     made_up.write(result, folder)

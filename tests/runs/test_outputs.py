@@ -17,12 +17,15 @@ from softclock.errors import InputError
 from softclock.formats.newick import parse_newick
 from softclock.formats.table import format_cell, format_screen, format_tsv
 from softclock.model.calibrations import Calibration
-from softclock.model.specification import FossilError, Gamma, Substitution
+from softclock.model.priors import Gamma
+from softclock.model.specification import FossilError
+from softclock.model.substitution import Substitution
+from softclock.runs.identity import describe_model
 from softclock.runs.result import Result
-from softclock.runs.saved_draws import describe_model, read_result
+from softclock.runs.saved_draws import read_result
 
 NAMED = {"clade_names": {5: "Great apes"}, "time_scale": TimeScale(100.0)}
-DATED = {"model": {"tip_ages": np.array([0, 0.05, 0.1, 0.02])}, "time_scale": TimeScale(None, 2000.0, 100.0)}
+DATED = {"model": made_up.DATED, "time_scale": TimeScale(None, 2000.0, 100.0)}
 
 
 def read_tsv(path):
@@ -65,7 +68,7 @@ def test_dated_tips_give_calendar_dates(tmp_path, scale, expected):
     assert root["date_early"] < root["date"] < root["date_late"]
     assert f"time: {root['date']}" in (tmp_path / "out").read_text()
     tree = Phylo.read(tmp_path / "timetree.nwk", "newick")
-    assert [tree.distance(tip) for tip in "abcd"] == pytest.approx(1.001 - DATED["model"]["tip_ages"])
+    assert [tree.distance(tip) for tip in "abcd"] == pytest.approx(1.001 - made_up.DATED["constraints"].tip_ages)
 
 
 @pytest.mark.parametrize("changes", [{}, NAMED, DATED, {"names": made_up.AWKWARD, "clade_names": {5: "x\t[y]"}}])
@@ -163,12 +166,8 @@ def test_a_run_that_failed_says_so_in_every_summary(tmp_path):
 
 
 def test_saved_draws_come_back_whole(tmp_path):
-    model = DATED["model"] | {
-        "substitution": Substitution("HKY85", 5, Gamma(6, 2), Gamma(1, 1)),
-        "braces": ((5, 6),),
-        "fossil_error": FossilError(1, 10),
-        "root_age": Calibration.of("U", 3),
-    }
+    model = {"substitution": Substitution("HKY85", 5, Gamma(6, 2), Gamma(1, 1))}
+    model |= {"fossil_error": FossilError(1, 10), "root_age": Calibration.of("U", 3)}
     analysis = made_up.analysis(model=model, **NAMED)
     result = Result(analysis, made_up.draws(), prior=made_up.draws(2), fossil_errors={6: 0.1}, partial="stopped")
     again = read_result(made_up.write(result, tmp_path) / "draws.npz")

@@ -13,7 +13,9 @@ import softclock
 from softclock.cli.main import main
 from softclock.config.analysis import TimeScale
 from softclock.errors import InputError
-from softclock.model.specification import Clock, Likelihood
+from softclock.model.clocks import CorrelatedRates
+from softclock.model.priors import LocusPrior
+from softclock.model.specification import Likelihood
 from softclock.reporting.methods import methods_paragraph
 from softclock.runs.mcmcfile import read_mcmcfile, write_mcmcfile
 from softclock.runs.result import Result
@@ -115,7 +117,7 @@ def test_the_folder_that_a_run_was_started_in_gives_its_saved_draws():
 def test_mcmctrees_sample_is_read_without_the_data():
     result = softclock.report(mcmctree_folder("a"), report=False)
     model = result.analysis.model
-    assert (model.likelihood, model.clock, model.birth_death.birth) == (Likelihood.APPROXIMATE, Clock.INDEPENDENT, 2)
+    assert (model.likelihood, model.clock.number, model.time_prior.birth) == (Likelihood.APPROXIMATE, 2, 2)
     assert sorted(model.calibrations) == [4, 6]
     assert result.ages["mean"] == pytest.approx(made_up.draws(1, 1, 1000).ages.mean(axis=(0, 1)))
 
@@ -196,7 +198,7 @@ def test_ours_and_mcmctrees_pool():
 def test_copies_and_other_models_do_not_pool():
     made_up.write(made_up.result(), Path("a"))
     shutil.copytree("a", "copy")
-    made_up.write(made_up.result(2, model={"clock": Clock.CORRELATED}), Path("other"))
+    made_up.write(made_up.result(2, model={"clock": CorrelatedRates(LocusPrior(1, 10))}), Path("other"))
     for second, message in (("a", "named twice"), ("copy", "different seeds"), ("other", "in its clock")):
         with pytest.raises(InputError, match=message):
             softclock.report("a", second)

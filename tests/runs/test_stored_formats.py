@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import softclock
+from softclock.runs.checkpoint import progress_for, read_checkpoint
+from softclock.runs.identity import describe_model
 
 
 @pytest.fixture(params=sorted((Path(__file__).parents[1] / "stored").iterdir()), ids=lambda folder: folder.name)
@@ -19,7 +21,23 @@ def stored(request, tmp_path, monkeypatch):
 def test_saved_draws_give_the_verdict_in_run_json(stored):
     record, result = json.loads((stored / "run.json").read_text()), softclock.report(stored, report=False)
     assert result.draws.values.shape[:2] == (record["draws"]["chains"], record["draws"]["each"])
-    assert result.summary["ess"].min() == pytest.approx(record["smallest_ess"])
+    assert np.nanmin(result.summary["ess"]) == pytest.approx(record["smallest_ess"])
+
+
+def test_saved_draws_have_the_control_files_model(stored):
+    saved, stated = softclock.report(stored, report=False).analysis.model, softclock.load("simulated.ctl").model
+    assert describe_model(saved) == describe_model(stated)
+
+
+def test_chains_stand_at_their_last_draws(stored):
+    analysis, path, draws = (
+        softclock.load("simulated.ctl"),
+        stored / "checkpoint.npz",
+        softclock.report(stored, report=False).draws,
+    )
+    positions = np.array([chain.position for chain in progress_for(analysis, read_checkpoint(path), path).chains])
+    table = analysis.model.parameters
+    assert table.values(positions, table.columns(analysis.chain.branch_rates)) == pytest.approx(draws.values[:, -1])
 
 
 def test_a_checkpoint_is_extended(stored):

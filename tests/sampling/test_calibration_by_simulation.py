@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
-from small_models import draw_position, model_of
+from small_models import NAMES, draw_position, model_of
 
 from softclock.analyses.evolving import evolve_alignment, evolve_characters
 from softclock.likelihood.exact import log_likelihood
-from softclock.model.specification import Gamma, Likelihood, Substitution
-from softclock.sampling.posterior.position import LOG_LIKELIHOOD
+from softclock.model.priors import Gamma
+from softclock.model.specification import Likelihood
+from softclock.model.substitution import Substitution
 from softclock.sampling.sample import sample
 from softclock.sampling.settings import ChainSettings
 from softclock.sampling.target import Target
@@ -21,7 +22,7 @@ K80 = Substitution("K80", 3, Gamma(6, 2), Gamma(3, 3))
 
 def ranks(clock, seed):
     """For each column, where the truth falls among the draws, as a uniform number."""
-    rng = np.random.default_rng([clock, seed])
+    rng = np.random.default_rng([NAMES.index(clock) + 1, seed])
     model = model_of(subsets=[None, [0, 2, 3, 5], [1, 2, 4]], clock=clock, substitution=K80)
 
     def with_data(points):
@@ -35,10 +36,10 @@ def ranks(clock, seed):
         return replace(model, loci=tuple(loci), likelihood=Likelihood.EXACT)
 
     target = Target(with_data([np.append(np.ones(locus.tree.n_branches), [1, 1]) for locus in model.loci]))
-    truth = draw_position(target, rng)
+    truth = draw_position(target.model, rng)
     points = target.coordinates(truth)
     simulated = with_data(points)
-    truth[LOG_LIKELIHOOD] = sum(
+    target.part(truth, "lnL")[:] = sum(
         log_likelihood(locus, K80, *np.split(point, [locus.tree.n_branches]))
         for locus, point in zip(simulated.loci, points, strict=True)
     )
@@ -48,7 +49,7 @@ def ranks(clock, seed):
 
 
 @pytest.mark.parametrize("replicates", [50, pytest.param(600, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("clock", [1, 2, 3])
+@pytest.mark.parametrize("clock", NAMES)
 def test_true_values_have_uniform_ranks(clock, replicates):
     found = np.array([ranks(clock, seed) for seed in range(replicates)])
     for uniform in (found, 2 * abs(found - 0.5)):  # the first shows bias, and the second a wrong width

@@ -15,7 +15,7 @@ from softclock.parallel import Executor
 from softclock.sampling import ensemble
 from softclock.sampling.diagnostics import diagnose
 from softclock.sampling.ensemble import run_ensemble
-from softclock.sampling.posterior.position import go_to
+from softclock.sampling.posterior.update import evaluate_at
 from softclock.sampling.sample import sample
 from softclock.sampling.settings import ChainSettings
 from softclock.sampling.target import Target
@@ -49,7 +49,7 @@ def test_the_jacobian_is_that_of_finite_differences(tmp_path, keys):
     target = Target(model_of(tmp_path, **keys))
     walkers, rng = Walkers(target, Quadratics.of(target, None, Executor(1)).loci), np.random.default_rng(1)
     places = target.columns(branch_rates=True)
-    braced = {f"t_n{node + 1}" for group in target.groups for node in group[1:]}
+    braced = {f"t_n{node + 1}" for group in target.model.free_ages.groups for node in group[1:]}
     free = [place for name, place in places.items() if name not in {"lnL", *braced}]
     assert len(free) == dimension(target)
 
@@ -58,7 +58,7 @@ def test_the_jacobian_is_that_of_finite_differences(tmp_path, keys):
         walker, nudges = walkers.start(rng), 1e-6 * np.eye(len(free))
         (log_posterior,), (position,) = walkers.evaluate(walker[None])
         slopes = (walkers.evaluate(walker + nudges)[1] - walkers.evaluate(walker - nudges)[1])[:, free] / 2e-6
-        plain = go_to(walkers.state, position) + walkers.state.loci["quadratic"].sum()
+        plain = evaluate_at(walkers.state, position) + walkers.state.loci["quadratic"].sum()
         constants.append(log_posterior - plain - np.linalg.slogdet(slopes)[1])
     assert np.ptp(constants) < 1e-5
 

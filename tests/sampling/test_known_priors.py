@@ -8,11 +8,13 @@ import pytest
 import reference_posterior as reference
 from scipy import integrate, stats
 from scipy.special import digamma
-from small_models import SIX, assert_mean, model_of
+from small_models import NAMES, SIX, assert_mean, model_of, with_sigma2_prior
 
 from softclock.errors import InputError
 from softclock.model.calibrations import Calibration
-from softclock.model.specification import BirthDeath, FossilError, Gamma, LocusPrior
+from softclock.model.priors import Gamma, LocusPrior
+from softclock.model.specification import FossilError
+from softclock.model.time_priors import BirthDeath, Flat, SerialBirthDeath
 from softclock.sampling.sample import finished_chains, sample
 from softclock.sampling.settings import ChainSettings
 
@@ -38,13 +40,13 @@ def quadrature(model, build_ages, calibrations=None, low=0.0, high=2.2, points=6
 )
 def test_mcmctrees_prior_means(multiplicative, means):
     fossils = {7: ("B", 0.8, 1.2, 0.05, 0.1), 9: ("L", 0.2, 0.1, 0.5), 10: ("B", 0.3, 0.7)}
-    draws = sample(model_of(SIX, fossils, birth_death=BirthDeath(2, 1, 0.3, multiplicative=multiplicative)), SETTINGS)
+    draws = sample(model_of(SIX, fossils, time_prior=BirthDeath(2, 1, 0.3, multiplicative=multiplicative)), SETTINGS)
     for number, mean in enumerate(means, 7):
         assert_mean(draws[f"t_n{number}"], mean, slack=0.002)
 
 
 @pytest.mark.parametrize("iid", [False, True])
-@pytest.mark.parametrize("clock", [2, 3])
+@pytest.mark.parametrize("clock", NAMES[1:])
 def test_without_data_the_rates_follow_their_prior(clock, iid):
     model = model_of(subsets=[None] * 3, clock=clock, iid=iid)
     draws = sample(model, replace(SETTINGS, branch_rates=True))
@@ -55,7 +57,7 @@ def test_without_data_the_rates_follow_their_prior(clock, iid):
 
 def test_dated_tips():
     tips = np.array([0.1, 0.3, 0])
-    model = model_of("((a,b),c);", {4: ("G", 20, 20)}, birth_death=BirthDeath(2, 1, 0, 1.8), tip_ages=tips)
+    model = model_of("((a,b),c);", {4: ("G", 20, 20)}, time_prior=SerialBirthDeath(2, 1, 0, psi=1.8), tip_ages=tips)
     _, root, inner = quadrature(model, lambda *ages: [*tips, *ages], low=0.3)
     draws = sample(model, SETTINGS)
     assert_mean(draws["t_n4"], root, GRID_ERROR)
@@ -64,11 +66,11 @@ def test_dated_tips():
 
 def test_a_sampled_birth_rate():
     """The inner node's flanking tips are its own, so its kernel is whole, and the rate keeps its prior."""
-    tips, process = np.array([0.1, 0.3, 0]), BirthDeath(2, 1, 0, 1.8, birth_prior=Gamma(6, 2))
-    model = model_of("((a,b),c);", {4: ("G", 400, 400)}, birth_death=process, tip_ages=tips)
+    tips, process = np.array([0.1, 0.3, 0]), SerialBirthDeath(2, 1, 0, psi=1.8, birth_prior=Gamma(6, 2))
+    model = model_of("((a,b),c);", {4: ("G", 400, 400)}, time_prior=process, tip_ages=tips)
     draws, inner = sample(model, SETTINGS), []
     for birth in stats.gamma(6, scale=1 / 2).ppf((np.arange(20) + 0.5) / 20):
-        fixed = replace(model, birth_death=BirthDeath(birth, birth / 2, 0, 0.9 * birth))
+        fixed = replace(model, time_prior=SerialBirthDeath(birth, birth / 2, 0, psi=0.9 * birth))
         inner.append(quadrature(fixed, lambda *ages: [*tips, *ages], low=0.3, high=1.3, points=25)[2])
     assert_mean(draws["birth"] * draws["t_n4"], 3)
     assert_mean(draws["t_n4"], 1)
@@ -78,16 +80,28 @@ def test_a_sampled_birth_rate():
 @pytest.mark.parametrize("iid", [False, True])
 def test_sigma2_relative_to_the_roots_age_leaves_that_age_alone(iid):
     model = model_of(SIX, {7: ("G", 4, 0.1)}, [None] * 2, clock=3, iid=iid)
-    draws = sample(replace(model, sigma2_prior=replace(model.sigma2_prior, relative=True)), SETTINGS)
+    draws = sample(with_sigma2_prior(model, relative=True), SETTINGS)
     assert_mean(draws["t_n7"], 40)
     assert_mean(draws["sigma2_1"] * draws["t_n7"], 0.4)
 
 
 def test_braced_nodes_share_an_age_whose_calibration_counts_once():
-    model = model_of("((a,b),(c,d));", {5: ("G", 20, 20), 6: ("G", 8, 10)}, braces=((5, 6),), clock=2)
+    model = model_of(
+        "((a,b),(c,d));", {5: ("G", 20, 20), 6: ("G", 8, 10)}, braces=((5, 6),), clock=2, time_prior=Flat()
+    )
     _, root, inner = quadrature(model, lambda root, age: [0, 0, 0, 0, root, age, age])
     draws = sample(model, SETTINGS)
     assert (draws["t_n6"] == draws["t_n7"]).all()
+    assert_mean(draws["t_n5"], root, GRID_ERROR)
+    assert_mean(draws["t_n6"], inner, GRID_ERROR)
+
+
+def test_braced_nodes_above_dated_tips():
+    tips, process = np.array([0.1, 0, 0.3, 0.05]), SerialBirthDeath(2, 1, 0, psi=1.8)
+    model = model_of("((a,b),(c,d));", {5: ("G", 20, 20)}, braces=((5, 6),), tip_ages=tips, clock=2, time_prior=process)
+    _, root, inner = quadrature(model, lambda root, age: [*tips, root, age, age], low=0.3)
+    draws = sample(model, SETTINGS)
+    assert (draws["t_n6"] == draws["t_n7"]).all() and draws["t_n6"].min() > 0.3
     assert_mean(draws["t_n5"], root, GRID_ERROR)
     assert_mean(draws["t_n6"], inner, GRID_ERROR)
 
@@ -96,7 +110,7 @@ def test_braced_nodes_share_an_age_whose_calibration_counts_once():
 def test_fossil_errors(multiplicative):
     """Without data each set of right fossils keeps its prior chance, if its normaliser is right."""
     process, fallback = BirthDeath(2, 1, 0.3, multiplicative=multiplicative), Calibration.of("G", 30, 25)
-    model = model_of("((a,b),c);", {4: ("G", 40, 50), 5: ("G", 20, 25)}, birth_death=process)
+    model = model_of("((a,b),c);", {4: ("G", 40, 50), 5: ("G", 20, 25)}, time_prior=process)
     model = replace(model, fossil_error=FossilError(2, 3, 1), root_age=fallback)
     both_right = integrate.quad(lambda e: stats.beta(2, 3).pdf(e) * (1 - e) / (1 + e), 0, 1)[0]
     one_right, fossils = (1 - both_right) / 2, model.calibrations
@@ -126,7 +140,7 @@ def test_both_parts_of_a_mixture_are_visited():
 
 
 def test_a_prior_that_lets_sigma2_all_but_vanish_does_not_trap_the_ages():
-    model = replace(model_of("((a,b),c);", clock=3), sigma2_prior=LocusPrior(0.05, 0.05))
+    model = with_sigma2_prior(model_of("((a,b),c);", clock=3), LocusPrior(0.05, 0.05))
     draws = sample(model, ChainSettings(1, burnin=2000, sampfreq=50, nsample=4000, ess=None))
     assert_mean(draws["t_n5"], 0.5)
 

@@ -18,14 +18,14 @@ from softclock.formats.notation import rescaled
 from softclock.formats.table import format_screen, printable
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import Alignment, Characters, Locus
-from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, Model
+from softclock.model.parameters import age_column
+from softclock.model.priors import Gamma, LocusPrior
+from softclock.model.specification import Likelihood, Model
 from softclock.model.substitution import describe
-from softclock.sampling.draws import age_column
 from softclock.sampling.forecast import Forecast, describe_forecast, forecast
 
 MOST_LOCI = 30  # rows on the screen
 OVERLAP = 0.25  # the chance of the wrong order from which two calibrations are listed
-_CLOCKS = {Clock.STRICT: "strict", Clock.INDEPENDENT: "independent rates", Clock.CORRELATED: "correlated rates"}
 
 Lines = Iterator[str]
 
@@ -99,10 +99,10 @@ def _data(analysis: Analysis) -> Lines:
     yield f"{model.tree.n_tips:,} species, {counted(len(model.loci), 'locus', 'loci')}; {_likelihood(analysis)}."
     if model.power != 1:
         yield f"The likelihood is raised to the power {model.power:g}."
-    if (unit := analysis.time_scale.date_unit) and model.tip_ages is not None:
+    if (unit := analysis.time_scale.date_unit) and (ages := model.constraints.tip_ages) is not None:
         steps = "days" if analysis.time_scale.days else "years"
-        first, last = (model.tree.names[tip] for tip in (model.tip_ages.argmax(), model.tip_ages.argmin()))
-        yield f"Tips are dated, from {first} to {last}: {model.tip_ages.max() * unit:g} {steps}."
+        first, last = (model.tree.names[tip] for tip in (ages.argmax(), ages.argmin()))
+        yield f"Tips are dated, from {first} to {last}: {ages.max() * unit:g} {steps}."
         yield f"Ages count back from {last} in units of {unit:g} {steps}."
     if any(locus.data or locus.fit for locus in model.loci):
         rows = [[number, *_locus_row(locus, model)] for number, locus in enumerate(model.loci[:MOST_LOCI], 1)]
@@ -115,7 +115,7 @@ def _data(analysis: Analysis) -> Lines:
 
 def _dates(analysis: Analysis) -> Lines:
     """Oldest first, so that a misread one stands out at either end."""
-    names, ages = analysis.model.tree.names, analysis.model.tip_ages
+    names, ages = analysis.model.tree.names, analysis.model.constraints.tip_ages
     assert ages is not None
     rows = ([names[tip], date_text(ages[tip], analysis.time_scale), ages[tip]] for tip in np.argsort(-ages))
     yield from format_screen(["tip", "date", "age"], rows).split("\n")
@@ -158,12 +158,13 @@ def _calibrations(analysis: Analysis) -> Lines:
         yield f"Ages are in Ma; the model's unit of time is {scale.ma_per_unit:g} Myr."
     rows = []
     for node, calibration in model.calibrations.items():
-        density = str(rescaled(calibration, scale.ma_per_unit or 1)) + " from RootAge" * (calibration is model.root_age)
+        density = str(rescaled(calibration, scale.ma_per_unit or 1))
+        density += " from RootAge" * (node == model.tree.root and not model.root_has_fossil)
         limits = shown(calibration.quantile([0.025, 0.975]), scale)
         size = len(model.tree.tips_of(node))
         rows.append([age_column(node), _clade(analysis, node), size, *limits, density + _hardness(calibration)])
     yield from format_screen(["node", "clade", "tips", "2.5%", "97.5%", "density"], rows).split("\n")
-    for group in model.braces or ():
+    for group in model.constraints.braces:
         yield f"One age for {listing([age_column(node) for node in group], len(group))}."
     if named := [
         f"{name} ({age_column(node)})" for node, name in analysis.clade_names.items() if node not in model.calibrations
@@ -190,30 +191,14 @@ def _conflicts(analysis: Analysis, overlaps: tuple[Overlap, ...]) -> Lines:
     yield from format_screen(["% older", "clade", "than its ancestor"], rows).split("\n")
 
 
-def describe_age_prior(model: Model) -> str:
-    process = model.birth_death
-    rates = f"birth {process.birth:g}, death {process.death:g}, sampling {process.sampling:g}"
-    if model.braces is not None:
-        return "flat, apart from the calibrations"
-    if prior := process.birth_prior:
-        return (
-            f"birth-death with serial sampling: birth, death and psi as {process.birth:g} : {process.death:g} : "
-            f"{process.serial_sampling:g}, and Gamma({prior.shape:g}, {prior.rate:g}) on birth times the root's age"
-        )
-    if model.tip_ages is not None:
-        return f"birth-death with serial sampling: {rates}, psi {process.serial_sampling:g}"
-    return f"birth-death, {'multiplicative' if process.multiplicative else 'conditional'}: {rates}"
-
-
 def _priors(model: Model) -> Lines:
     rows = {
-        "ages": describe_age_prior(model),
-        "clock": _CLOCKS[model.clock],
+        "ages": model.time_prior.summary,
+        "clock": model.clock.summary,
         "rate": _gamma(model.rate_prior, len(model.loci)),
     }
-    if model.sigma2_prior:
-        scaled = "; on sigma2 times the root's age" * model.sigma2_prior.relative
-        rows["sigma2"] = _gamma(model.sigma2_prior, len(model.loci)) + scaled
+    if prior := model.clock.sigma2_prior:
+        rows["sigma2"] = _gamma(prior, len(model.loci)) + "; on sigma2 times the root's age" * prior.relative
     if model.likelihood == Likelihood.EXACT and model.substitution:
         given = {"kappa": model.substitution.kappa_prior, "alpha": model.substitution.alpha_prior}
         rows |= {name: _gamma(prior) for name, prior in given.items() if prior}
@@ -224,7 +209,7 @@ def _priors(model: Model) -> Lines:
 
 def _gamma(prior: Gamma, n_loci: int = 1) -> str:
     low, high = gammaincinv(prior.shape, [0.025, 0.975]) / prior.rate
-    text = f"Gamma({prior.shape:g}, {prior.rate:g}): mean {prior.mean:.3g}, 95% from {low:.2g} to {high:.2g}"
+    text = f"{prior}: mean {prior.mean:.3g}, 95% from {low:.2g} to {high:.2g}"
     if isinstance(prior, LocusPrior) and (n_loci > 1 or prior.iid):
         text += f"; {'conditional iid' if prior.iid else 'gamma-Dirichlet'} over loci ({prior.concentration:g})"
     return text

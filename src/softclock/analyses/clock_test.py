@@ -20,8 +20,8 @@ from softclock.likelihood.fit import Estimate, fit_branches
 from softclock.likelihood.pruning import node_lengths
 from softclock.model.loci import Alignment, Locus
 from softclock.model.rooting import rootings
-from softclock.model.specification import Model, Substitution
-from softclock.model.substitution import describe
+from softclock.model.specification import Model
+from softclock.model.substitution import Substitution, describe
 from softclock.model.tree import Tree
 from softclock.parallel import Executor
 from softclock.runs.destination import Destination
@@ -143,11 +143,11 @@ def clock_test(
         raise InputError(
             f"{path}: the test needs the real alignment, of over {DUMMY_SITES} sites; name it with seqfile"
         )
-    if not any(_freedom(model.tip_ages, locus) for locus in model.loci):
+    if not any(_freedom(model.constraints.tip_ages, locus) for locus in model.loci):
         raise InputError(f"{path}: no locus can test the clock; that takes three species, or four with dated tips")
     with destination_if_asked(analysis.name, write, out, analysis.inputs) as destination:
         with Executor(threads, scheduler, n_tasks=len(model.loci)) as executor:
-            tests = tuple(executor.map(_test_locus, model.loci, model.substitution, model.tip_ages))
+            tests = tuple(executor.map(_test_locus, model.loci, model.substitution, model.constraints.tip_ages))
         result = ClockTest(str(path), _model_name(model), tests)
         if not destination:
             return result

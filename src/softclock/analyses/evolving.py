@@ -11,8 +11,7 @@ from softclock.formats.alignments import site_patterns
 from softclock.likelihood.pruning import node_lengths
 from softclock.model.discrete_gamma import class_rates
 from softclock.model.loci import Alignment, Characters, LocusTree
-from softclock.model.specification import Substitution
-from softclock.model.substitution import Process, alphabet_of
+from softclock.model.substitution import Process, Substitution, alphabet_of
 
 _CHUNK = 2**16  # sites at a time, which keeps the working arrays in the processor's cache
 

@@ -196,7 +196,7 @@ def _simulate_arguments(parser: ArgumentParser) -> None:
     add("--missing", type=float, metavar="SHARE", help="the chance that a locus lacks a species")
     add("--model", help="such as JC69, GTR+G4 or LG+F+G4 (default: HKY85+G5)")
     add("--frequencies", type=float, nargs="+", metavar="P", help="of T C A G, or of the amino acids")
-    add("--clock", metavar="1|2|3", help="strict, independent (the default) or correlated")
+    add("--clock", metavar="CLOCK", help="as in a control file; independent by default")
     add("--patterns", action="store_true", help="write distinct sites and their counts, which is far shorter")
     add("--seed", type=positive, metavar="N", help="default: a new one each time")
     add = parser.add_argument_group("the truth, without CTL").add_argument

@@ -6,8 +6,6 @@ from dataclasses import replace
 from enum import Flag, auto
 from pathlib import Path
 
-import numpy as np
-
 from softclock.arrays import Floats
 from softclock.config import priors, run_keys
 from softclock.config.analysis import Analysis, TimeScale
@@ -23,13 +21,16 @@ from softclock.formats.calibration_table import TableRow, read_calibration_table
 from softclock.formats.control import Control
 from softclock.formats.findings import Findings
 from softclock.formats.species_tree import SpeciesTree, read_species_tree
+from softclock.model.clocks import Clock
+from softclock.model.constraints import Constraints
 from softclock.model.loci import DNA, PROTEIN, Alignment, Characters, Locus
-from softclock.model.specification import Clock, Likelihood, LocusPrior, Model, Substitution
+from softclock.model.priors import LocusPrior
+from softclock.model.specification import Likelihood, Model
+from softclock.model.substitution import Substitution
 
 EXACT_WORK = 500_000  # species x patterns x states squared, up to which the exact likelihood takes seconds
 _SEQUENCE_TYPES = {0: "DNA", 1: "codons", 2: "protein"}
 _N_STATES = (4, 61, 20)
-_CLOCKS = {1: "strict", 2: "independent", 3: "correlated"}
 _UNUSED_PRIOR = LocusPrior(1.0, 1.0)
 
 
@@ -154,8 +155,7 @@ class _Loader:
     def _model(self) -> tuple[Model, CalibrationReader, TimeScale]:
         control = self.control
         with self._for_sampling():
-            clock = Clock(control.choice("clock", 1, _CLOCKS))
-            rate_prior, sigma2_prior = self._rate_priors(clock)
+            rate_prior, clock = self._rate_priors(priors.read_clock(control, 1))
             power = run_keys.read_power(control, self.usedata)
         date_unit, ma_per_unit = priors.read_date_unit(control), run_keys.read_time_unit(control)
         if date_unit and ma_per_unit:
@@ -197,20 +197,19 @@ class _Loader:
             calibrations=dict(sorted(fossils.calibrations.items())),
             loci=tuple(loci),
             rate_prior=rate_prior or _UNUSED_PRIOR,
-            sigma2_prior=sigma2_prior,
             clock=clock,
             likelihood=self._likelihood(loci) if has_data else Likelihood.NONE,
             substitution=substitution,
             transform=transform,
             n_states=_N_STATES[self.seqtype],
             power=power,
-            tip_ages=tip_ages,
-            braces=fossils.braces,
+            time_prior=priors.usual_time_prior(dated=tip_ages is not None, braced=fossils.braces is not None),
+            constraints=Constraints(tip_ages, fossils.braces or ()),
             root_age=fossils.root_age,
+            root_has_fossil=fossils.calibrations.get(species.tree.root) is not fossils.root_age,
         )
         if self.needs_priors:
             model = self._with_time_prior(model, fossils, dated=bool(date_unit))
-            self.findings.raise_problems()
             model = with_scaled_priors(control, model)
         return model, fossils, time_scale
 
@@ -221,18 +220,18 @@ class _Loader:
             return Likelihood.APPROXIMATE
         return Likelihood(min(self.usedata.mode, APPROXIMATE))
 
-    def _rate_priors(self, clock: Clock) -> tuple[LocusPrior | None, LocusPrior | None]:
+    def _rate_priors(self, clock: type[Clock]) -> tuple[LocusPrior | None, Clock]:
         control = self.control
         if self.hessian_only:
-            return None, None if clock == Clock.STRICT else _UNUSED_PRIOR
+            return None, clock(_UNUSED_PRIOR if clock.relaxed else None)
         if "clock" not in control and self.needs_priors:
             unused = ", so sigma2_gamma is not used; for rates that vary add clock = 2" * ("sigma2_gamma" in control)
             control.findings.warn(f"No clock: using the strict clock, as MCMCtree does{unused}.")
         rate_prior = priors.read_locus_prior(control, "rgene_gamma")
-        if clock == Clock.STRICT:
-            return rate_prior, None
+        if not clock.relaxed:
+            return rate_prior, clock()
         iid = bool(rate_prior and rate_prior.iid)
-        return rate_prior, priors.read_locus_prior(control, "sigma2_gamma", iid) or _UNUSED_PRIOR
+        return rate_prior, clock(priors.read_locus_prior(control, "sigma2_gamma", iid) or _UNUSED_PRIOR)
 
     def _species_tree(self) -> SpeciesTree:
         control = self.control
@@ -264,21 +263,18 @@ class _Loader:
             fossils.review(dated=tip_ages is not None)
 
     def _with_time_prior(self, model: Model, fossils: CalibrationReader, *, dated: bool) -> Model:
-        control, braced = self.control, model.braces is not None
-        birth_death = priors.read_birth_death(control, dated=dated, calibrated=fossils.n_fossils > 0, braced=braced)
+        control, braced = self.control, fossils.braces is not None
+        time_prior = priors.read_time_prior(control, dated=dated, calibrated=fossils.n_fossils > 0, braced=braced)
         fossil_error = priors.read_fossil_error(control, fossils.n_fossils)
-        chosen = [
-            key for key, on in {"TipDate": dated, "duplication": braced, "fossilerror": fossil_error}.items() if on
-        ]
-        if len(chosen) > 1:
-            control.refuse(chosen[1], f"{' and '.join(chosen)} are different priors on ages; keep one of them")
+        if fossil_error and (dated or braced):
+            other = "TipDate" if dated else "duplication"
+            control.refuse("fossilerror", f"{other} and fossilerror are different priors on ages; keep one of them")
         if fossil_error and (not model.root_age or model.root_age.kind == "L"):
             control.refuse("fossilerror", "the root's fossil may be wrong, so it needs a fallback; add RootAge = <max")
         if dated and fossils.n_fossils:
             self.findings.warn("The calibrations are used together with the tips' dates. (MCMCtree would drop them.)")
-        # Without fossils MCMCtree takes the prior of dated tips, in which psi counts, with all tips at age 0.
-        tip_ages = np.zeros(model.tree.n_tips) if birth_death.serial_sampling and not dated else model.tip_ages
-        return replace(model, birth_death=birth_death, fossil_error=fossil_error, tip_ages=tip_ages)
+        self.findings.raise_problems()
+        return replace(model, time_prior=time_prior, fossil_error=fossil_error)
 
     def _substitution(self, *, fitting: bool) -> Substitution | None:
         control, mode, protein = self.control, self.usedata.mode, self.seqtype == 2

@@ -4,11 +4,14 @@ import re
 
 from softclock.formats.control import Control
 from softclock.formats.text import excerpt
-from softclock.model.specification import BirthDeath, FossilError, Gamma, LocusPrior
+from softclock.model.clocks import CLOCKS, Clock
+from softclock.model.priors import Gamma, LocusPrior
+from softclock.model.specification import FossilError
+from softclock.model.time_priors import BirthDeath, Flat, SerialBirthDeath, TimePrior
 
 _RANGE = (1e-30, 1e30)
 # With dated tips any fixed rates would date the tree by themselves, so only these customary ratios are fixed.
-SERIAL_PROCESS = BirthDeath(2, 1, 0, 1.8, birth_prior=Gamma(1, 0.05))
+SERIAL_PROCESS = SerialBirthDeath(2, 1, 0, psi=1.8, birth_prior=Gamma(1, 0.05))
 
 
 def _positive(control: Control, key: str, most: int, form: str) -> list[float] | None:
@@ -39,27 +42,42 @@ def read_locus_prior(control: Control, key: str, iid: bool | None = None) -> Loc
     return LocusPrior(shape, rate, concentration if concentration > 0 else 1.0, bool(kind) if iid is None else iid)
 
 
-def read_birth_death(control: Control, *, dated: bool, calibrated: bool, braced: bool) -> BirthDeath:
+def read_clock(control: Control, default: int) -> type[Clock]:
+    """By name, or by MCMCtree's number."""
+    numbered = {clock.number: clock for clock in CLOCKS if clock.number}
+    if named := [clock for clock in CLOCKS if clock.name == control.text("clock").lower()]:
+        return named[0]
+    forms = ", ".join(f"{clock.number} ({clock.name})" if clock.number else clock.name for clock in CLOCKS)
+    return numbered[control.integer("clock", default, min(numbered), max(numbered), f"one of {forms}")]
+
+
+def usual_time_prior(*, dated: bool, braced: bool) -> TimePrior:
+    return SERIAL_PROCESS if dated else Flat() if braced else BirthDeath()
+
+
+def read_time_prior(control: Control, *, dated: bool, calibrated: bool, braced: bool) -> TimePrior:
     """`calibrated` says that there are fossils, besides `RootAge`."""
-    if braced:
+    usual = usual_time_prior(dated=dated, braced=braced)
+    if braced and not dated:
         if control.states("BDparas"):
             control.warn("BDparas", "with duplication = 1 uncalibrated ages have a flat prior; BDparas is not used.")
-        return BirthDeath()
+        return usual
     form = "birth death sampling [psi] [conditional or multiplicative], or auto"
     if not control.states("BDparas"):
         if dated:
             control.choose("BDparas", "auto", "auto, with which the scale of its rates is estimated")
-            return SERIAL_PROCESS
+            return usual
         control.choose("BDparas", "1 1 0 conditional", "1 1 0 conditional, which is uniform")
     if not (fields := control.fields("BDparas", 3, 4, form)):
-        return BirthDeath()
+        return usual
     (birth, death, sampling, psi), rest = [*fields[0], 0.0][:4], fields[1].lower()
     if not (0 < birth < _RANGE[1] and 0 <= death < _RANGE[1] and 0 <= sampling <= 1 and 0 <= psi < _RANGE[1]):
         control.refuse(
             "BDparas",
             "BDparas needs a birth rate over 0, a death rate of 0 or more and a sampling fraction from 0 to 1",
         )
-    elif dated and not (sampling or psi):
+        return usual
+    if dated and not (sampling or psi):
         control.refuse(
             "BDparas", "dated tips need a sampling fraction or psi above 0; give one, or write BDparas = auto"
         )
@@ -71,7 +89,9 @@ def read_birth_death(control: Control, *, dated: bool, calibrated: bool, braced:
         control.warn("BDparas", f"took `{excerpt(fields[1])}` after BDparas for a comment.")
     if not flag and calibrated and not dated:
         control.warn("BDparas", "BDparas has no flag: using the conditional prior, as MCMCtree did up to 4.10.7.")
-    return BirthDeath(birth, death, sampling, psi, multiplicative=flag == "m")
+    if dated or psi:  # without fossils MCMCtree takes the prior of dated tips, with all of them at age 0
+        return SerialBirthDeath(birth, death, sampling, psi=psi)
+    return BirthDeath(birth, death, sampling, multiplicative=flag == "m")
 
 
 def read_fossil_error(control: Control, n_fossils: int) -> FossilError | None:

@@ -64,5 +64,9 @@ def least_depth(model: Model) -> float:
 def _depths(model: Model) -> tuple[float, float]:
     lowest = max(span(calibration)[0] for calibration in model.calibrations.values())
     highest = span(model.calibrations[model.tree.root])[1]
-    oldest_tip, mean_tip = (0.0, 0.0) if model.tip_ages is None else (model.tip_ages.max(), model.tip_ages.mean())
+    oldest_tip, mean_tip = (
+        (0.0, 0.0)
+        if model.constraints.tip_ages is None
+        else (model.constraints.tip_ages.max(), model.constraints.tip_ages.mean())
+    )
     return float(max(lowest, oldest_tip) - mean_tip), float(highest - mean_tip)

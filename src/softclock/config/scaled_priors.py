@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from softclock.config.rate_scale import USUAL_HEIGHT, least_depth, mean_height, root_depth
 from softclock.formats.control import Control
-from softclock.model.birth_death import kernel_median
-from softclock.model.specification import Clock, Likelihood, LocusPrior, Model
+from softclock.model.priors import LocusPrior
+from softclock.model.specification import Likelihood, Model
+from softclock.model.time_priors import BirthDeath
 
 # Below its mean such a gamma is all but flat in the log rate. So the mean is set above any rate that the fossils allow,
 # with room for the changes that saturation hides from the tree's height.
@@ -19,11 +20,11 @@ YOUNG, ABSURDLY_YOUNG = 0.1, 0.01  # the median age under BDparas, as a share of
 
 
 def with_scaled_priors(control: Control, model: Model) -> Model:
-    if control.states("BDparas") and model.braces is None:
-        _review_birth_death(control, model)
-    if model.clock != Clock.STRICT and not control.states("sigma2_gamma"):
-        model = replace(model, sigma2_prior=_sigma2_prior(control, model))
-    elif model.clock == Clock.CORRELATED:
+    if control.states("BDparas") and isinstance(model.time_prior, BirthDeath):
+        _review_birth_death(control, model, model.time_prior)
+    if model.clock.relaxed and not control.states("sigma2_gamma"):
+        model = replace(model, clock=replace(model.clock, sigma2_prior=_sigma2_prior(control, model)))
+    elif model.clock.inherited:
         _review_sigma2_prior(control, model)
     height = mean_height(model.tree, model.loci)
     if control.states("rgene_gamma"):
@@ -48,7 +49,7 @@ def _rate_prior(control: Control, height: float, depth: float) -> LocusPrior:
 
 
 def _sigma2_prior(control: Control, model: Model) -> LocusPrior:
-    prior = replace(SIGMA2_PRIOR, iid=model.rate_prior.iid, relative=model.clock == Clock.CORRELATED)
+    prior = replace(SIGMA2_PRIOR, iid=model.rate_prior.iid, relative=model.clock.inherited)
     numbers = f"{prior.shape:g} {prior.rate:g}"
     control.choose(
         "sigma2_gamma",
@@ -70,8 +71,8 @@ def _review_rate_prior(control: Control, model: Model, height: float) -> None:
 
 
 def _review_sigma2_prior(control: Control, model: Model) -> None:
-    assert model.sigma2_prior
-    mean, depth = model.sigma2_prior.mean, root_depth(model)
+    assert model.clock.sigma2_prior
+    mean, depth = model.clock.sigma2_prior.mean, root_depth(model)
     too_high = depth > MANY_UNITS and mean * least_depth(model) > USUAL_SIGMA2 * CONTRADICTION / 2
     if too_high or (depth < 1 / MANY_UNITS and mean * depth < USUAL_SIGMA2 / CONTRADICTION):
         control.warn(
@@ -81,11 +82,11 @@ def _review_sigma2_prior(control: Control, model: Model) -> None:
         )
 
 
-def _review_birth_death(control: Control, model: Model) -> None:
+def _review_birth_death(control: Control, model: Model, process: BirthDeath) -> None:
     depth = least_depth(model)
-    median = kernel_median(model.birth_death, model.tip_ages is not None, depth)
+    median = process.median(depth)
     if median < depth * (YOUNG if depth > MANY_UNITS else ABSURDLY_YOUNG):
-        above = "above their tips" if model.tip_ages is not None else "of the present"
+        above = "above their tips" if model.constraints.tip_ages is not None else "of the present"
         control.warn(
             "BDparas",
             f"BDparas puts half of the uncalibrated nodes within {median:.2g} time units {above}, in a tree at least "

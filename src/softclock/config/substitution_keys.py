@@ -10,8 +10,13 @@ from softclock.errors import InputError
 from softclock.formats.control import Control
 from softclock.formats.size_limits import MAX_CLASSES
 from softclock.formats.text import excerpt
-from softclock.model.specification import Substitution
-from softclock.model.substitution import DEFAULT_ALPHA_PRIOR, DEFAULT_KAPPA_PRIOR, NUCLEOTIDE_MODELS, PROTEIN_MODELS
+from softclock.model.substitution import (
+    DEFAULT_ALPHA_PRIOR,
+    DEFAULT_KAPPA_PRIOR,
+    NUCLEOTIDE_MODELS,
+    PROTEIN_MODELS,
+    Substitution,
+)
 
 MATRICES = {"lg": "LG", "wag": "WAG", "jtt": "JTT", "jones": "JTT"}
 _ALIASES = {"jc": "JC69", "k2p": "K80", "hky": "HKY85", "tn": "TN93", "rev": "GTR"}

@@ -15,7 +15,7 @@ from softclock.likelihood.lbfgs import maximise
 from softclock.likelihood.pruning import node_lengths
 from softclock.likelihood.surface import Surface, surface_of
 from softclock.model.loci import Locus, LocusTree
-from softclock.model.specification import Substitution
+from softclock.model.substitution import Substitution
 from softclock.model.tree import Tree
 
 # The weights of the barrier that keeps parents above children. Each branch that should be zero costs the last one.

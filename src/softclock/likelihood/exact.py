@@ -10,7 +10,7 @@ from softclock.likelihood.brownian import contrast_log_likelihood
 from softclock.likelihood.pruning import pattern_log_likelihoods
 from softclock.likelihood.surface import SequenceSurface, surface_of
 from softclock.model.loci import Characters, Locus
-from softclock.model.specification import Substitution
+from softclock.model.substitution import Substitution
 from softclock.parallel import stop_if_asked
 
 

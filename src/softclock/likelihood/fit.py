@@ -10,8 +10,7 @@ from softclock.errors import AnalysisError
 from softclock.likelihood.lbfgs import maximise
 from softclock.likelihood.surface import Surface, surface_of
 from softclock.model.loci import Alignment, BranchFit, Characters, Locus
-from softclock.model.specification import Substitution
-from softclock.model.substitution import parameter_names
+from softclock.model.substitution import Substitution, parameter_names
 from softclock.parallel import stop_if_asked
 
 LONGEST_BRANCH = 50.0  # substitutions per site

@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 from softclock.arrays import Floats, Ints
 from softclock.jit import bare_kernel
 from softclock.model.loci import Alignment, Characters, Locus, LocusTree
-from softclock.model.specification import Substitution
-from softclock.model.substitution import Process, alphabet_of, state_counts
+from softclock.model.substitution import Process, Substitution, alphabet_of, state_counts
 
 # Node 0 stands below every tip, as both its children. Its message is the alphabet's table of compatible states.
 SYMBOLS = 0

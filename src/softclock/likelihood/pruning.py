@@ -9,8 +9,7 @@ import numpy as np
 from softclock.arrays import Floats
 from softclock.model.discrete_gamma import class_rates
 from softclock.model.loci import Alignment, LocusTree
-from softclock.model.specification import Substitution
-from softclock.model.substitution import Process, state_counts
+from softclock.model.substitution import Process, Substitution, state_counts
 
 _BLOCK = 2**23  # numbers held at once, at most about
 

@@ -14,8 +14,7 @@ from softclock.likelihood.layout import ExactData, Skeleton, pack_sites
 from softclock.likelihood.second_derivatives import Scratch, add_second_derivatives
 from softclock.model.discrete_gamma import class_rates
 from softclock.model.loci import Alignment, Characters, Locus, LocusTree
-from softclock.model.specification import Substitution
-from softclock.model.substitution import Process, parameter_names, state_counts
+from softclock.model.substitution import Process, Substitution, parameter_names, state_counts
 from softclock.parallel import stop_if_asked
 
 # Patterns are taken in blocks whose messages hold at most this many numbers, so that memory does not grow with them.

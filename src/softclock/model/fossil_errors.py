@@ -7,8 +7,8 @@ import numpy as np
 
 from softclock.arrays import Bools, Floats, Ints
 from softclock.jit import bare_kernel
-from softclock.model.birth_death import kernel_shape, log_kernel_masses
 from softclock.model.specification import Model
+from softclock.model.time_priors import BirthDeath
 
 GRID_POINTS, LEAST_POINTS_EACH = 3000, 60
 
@@ -28,7 +28,8 @@ class Normaliser(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> "Normaliser":
-        tree, multiplicative = model.tree, model.birth_death.multiplicative
+        assert isinstance(model.time_prior, BirthDeath)
+        tree, multiplicative = model.tree, model.time_prior.multiplicative
         counted = np.isin(np.arange(tree.n_nodes), list(model.calibrations))
         for node in tree.upward:
             counted[tree.parent[node]] |= counted[node]
@@ -37,7 +38,7 @@ class Normaliser(NamedTuple):
         row_of[nodes] = np.arange(len(nodes))
 
         grid = _grid(model)
-        log_masses = log_kernel_masses(*kernel_shape(model.birth_death, serial=False), grid)
+        log_masses = model.time_prior.log_masses(0 * grid, grid)
         carry, gain = np.ones((len(nodes), len(grid) - 1)), np.zeros((len(nodes), 2, len(grid) - 1))
         for row, node in enumerate(nodes):
             fallback = model.root_age if node == tree.root else None
@@ -49,6 +50,11 @@ class Normaliser(NamedTuple):
                 carry[row] = np.exp(-n_internal * np.diff(log_masses))
                 gain[row] *= (1 - carry[row]) / np.diff(grid)
         return cls(nodes, row_of[tree.child_pairs[nodes]], not multiplicative, carry, gain)
+
+
+def fallible_nodes(model: Model) -> list[int]:
+    """The root's fossil can be wrong, as RootAge stands behind it."""
+    return [node for node in sorted(model.calibrations) if node != model.tree.root or model.root_has_fossil]
 
 
 def _grid(model: Model) -> Floats:

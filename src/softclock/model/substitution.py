@@ -1,12 +1,12 @@
 """Reversible substitution models: their parameters, frequencies and transition probabilities."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from softclock.arrays import Floats
 from softclock.model.loci import DNA, NUCLEOTIDES, PROTEIN, Alignment, Alphabet
-from softclock.model.specification import Gamma, Substitution
+from softclock.model.priors import Gamma
 
 # In the order of the control file's `model`.
 NUCLEOTIDE_MODELS = ("JC69", "K80", "F81", "F84", "HKY85", "T92", "TN93", "GTR")
@@ -20,6 +20,19 @@ _EXCHANGE_PARAMETERS: dict[str, dict[str, tuple[str, ...]]] = {
 }
 DEFAULT_KAPPA_PRIOR, DEFAULT_ALPHA_PRIOR = Gamma(1, 0.1), Gamma(1, 1)  # mitochondria reach a kappa of 50
 _RAREST = 1e-10  # the frequency of a state that never occurs, which must not be 0 if we are to divide by it
+
+
+@dataclass(frozen=True, eq=False)
+class Substitution:
+    """A substitution model without its free parameters."""
+
+    name: str = "JC69"
+    n_classes: int = 1  # of gamma rates
+    kappa_prior: Gamma | None = None
+    alpha_prior: Gamma | None = None
+    matrix_name: str = ""  # this and the next two: the empirical protein models
+    exchangeabilities: Floats | None = field(default=None, repr=False)
+    frequencies: Floats | None = field(default=None, repr=False)
 
 
 def alphabet_of(substitution: Substitution) -> Alphabet:

@@ -12,9 +12,9 @@ from matplotlib.ticker import MaxNLocator
 from softclock.analyses.compare.result import NAME_WIDTH, Comparison
 from softclock.config.units import axis_label, has_dates, shown, unit_name, years
 from softclock.formats.text import excerpt
+from softclock.model.parameters import age_column
 from softclock.reporting.plots import plot_density
 from softclock.reporting.style import BLUE, COLOURS, GREY, INK, ORANGE, RED
-from softclock.sampling.draws import age_column
 
 MARKERS = "osD^vPX"
 

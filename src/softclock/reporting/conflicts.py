@@ -14,8 +14,9 @@ from softclock.config.analysis import Analysis
 from softclock.config.units import shown, unit_name
 from softclock.formats.table import format_cell
 from softclock.model.calibrations import Calibration
+from softclock.model.parameters import age_column
 from softclock.runs.result import node_name
-from softclock.sampling.draws import Draws, age_column
+from softclock.sampling.draws import Draws
 
 TRUNCATED, STRAINED, CONTRADICTED, CONFLICT = "truncated", "strained", "contradicted", "conflict"
 

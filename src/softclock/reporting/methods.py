@@ -11,7 +11,9 @@ from softclock.config.analysis import SURROGATE, Analysis
 from softclock.config.units import has_dates
 from softclock.formats.findings import counted
 from softclock.model.loci import Characters
-from softclock.model.specification import Clock, Gamma, Likelihood, LocusPrior, Model, Substitution, Transform
+from softclock.model.priors import LocusPrior
+from softclock.model.specification import Likelihood, Model, Transform
+from softclock.model.substitution import Substitution
 from softclock.runs.result import Result
 
 _SUBSTITUTION_SOURCES = {
@@ -35,12 +37,6 @@ _CALIBRATION_KINDS = {
     "SN": ("skew-normal density", "skew-normal densities", ""),
     "ST": ("skew-t density", "skew-t densities", " (Wilkinson et al. 2011)"),
     "S2N": ("mixture of two skew normals", "mixtures of two skew normals", ""),
-}
-_CLOCKS = {
-    Clock.STRICT: "a strict clock",
-    Clock.INDEPENDENT: "a relaxed clock with independent log-normal rates (Rannala & Yang 2007)",
-    Clock.CORRELATED: "a relaxed clock with autocorrelated rates, which follow geometric Brownian motion "
-    "(Thorne et al. 1998; Rannala & Yang 2007)",
 }
 _TRANSFORMS = {
     Transform.NONE: "un",
@@ -99,7 +95,7 @@ def _exact_likelihood(model: Model, expanded: bool) -> Iterator[str]:
             )
         yield f"The likelihood of {loci} was {how}, under {described}."
         priors = {"kappa": substitution.kappa_prior, "alpha": substitution.alpha_prior} if substitution else {}
-        if stated := [f"{_gamma(prior)} on {name}" for name, prior in priors.items() if prior]:
+        if stated := [f"{prior} on {name}" for name, prior in priors.items() if prior]:
             yield f"The substitution model had the prior{'s' * (len(stated) > 1)} {' and '.join(stated)}."
     if continuous:
         yield (
@@ -144,46 +140,28 @@ def _times(analysis: Analysis) -> Iterator[str]:
         yield f"Of the {len(hard)} bounds, {counted(sum(hard), 'was', 'were')} hard and the rest soft."
     if error := model.fossil_error:
         yield f"Each calibration could be wrong, with a probability that had a Beta({error.p:g}, {error.q:g}) prior."
-
-    process = model.birth_death
-    rates = f"birth rate {process.birth:g}, death rate {process.death:g}, sampling fraction {process.sampling:g}"
-    if model.tip_ages is not None:
-        yield from ["The tips were dated."] * has_dates(scale)
-        yield (
-            "Node ages had the prior of a birth-death process with serial sampling "
-            f"(Stadler & Yang 2013): {rates}, sampling rate {process.serial_sampling:g}."
-        )
-        if process.birth_prior:
-            yield (
-                "The three rates were multiplied by a common factor, which was estimated: the birth rate times the "
-                f"root's age had the prior {_gamma(process.birth_prior)}."
-            )
-    elif model.braces is not None:
-        yield (
-            f"Ages were cross-braced within {counted(len(model.braces), 'group')} of nodes (Shih & Matzke 2013), "
-            "and the prior was otherwise flat."
-        )
-    else:
-        joined = "multiplied by" if process.multiplicative else "conditional on"
-        yield f"The prior on node ages was a birth-death process ({rates}), {joined} the calibrations."
+    yield from ["The tips were dated."] * has_dates(scale)
+    if braces := model.constraints.braces:
+        yield f"Ages were cross-braced within {counted(len(braces), 'group')} of nodes (Shih & Matzke 2013)."
+    yield model.time_prior.methods
 
 
 def _rates(model: Model) -> Iterator[str]:
     def prior(given: LocusPrior) -> str:
         if len(model.loci) == 1 and not given.iid:
-            return f"the prior {_gamma(given)}"
+            return f"the prior {given}"
         kind = (
             "conditional i.i.d. prior (Zhu et al. 2015)"
             if given.iid
             else "gamma-Dirichlet prior (dos Reis et al. 2014)"
         )
-        return f"a {kind} with {_gamma(given)} on the mean and a concentration of {given.concentration:g}"
+        return f"a {kind} with {given} on the mean and a concentration of {given.concentration:g}"
 
-    yield f"Rates followed {_CLOCKS[model.clock]}."
+    yield f"Rates followed {model.clock.methods}."
     yield f"The substitution rate per site and time unit had {prior(model.rate_prior)}."
-    if model.sigma2_prior and model.clock != Clock.STRICT:
-        scaled = ", multiplied by the root's age," * model.sigma2_prior.relative
-        yield f"The variance parameter σ²{scaled} had {prior(model.sigma2_prior)}."
+    if given := model.clock.sigma2_prior:
+        scaled = ", multiplied by the root's age," * given.relative
+        yield f"The variance parameter σ²{scaled} had {prior(given)}."
     yield "Gamma distributions are given by shape and rate."
 
 
@@ -220,7 +198,3 @@ def _sampling(result: Result) -> Iterator[str]:
     if not result.converged:
         yield "[This run has not converged; do not publish it.]"
     yield f"Ages are {result.distribution.lower()} means with 95% equal-tail credibility intervals."
-
-
-def _gamma(prior: Gamma) -> str:
-    return f"Gamma({prior.shape:g}, {prior.rate:g})"

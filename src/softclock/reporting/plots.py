@@ -12,13 +12,14 @@ from softclock.arrays import Floats
 from softclock.config.analysis import TimeScale
 from softclock.config.units import on_axis, shown, unit_name
 from softclock.formats.table import format_cell, printable
+from softclock.model.parameters import age_column
 from softclock.reporting.conflicts import CalibrationReview
 from softclock.reporting.style import CALIBRATION, GREY, INK, POSTERIOR, PRIOR
 from softclock.reporting.time_tree import plot_time_tree
 from softclock.runs.result import Result, summarise
 from softclock.runs.verdict import GOOD_RHAT, LEAST_ESS
 from softclock.runs.width_fit import WidthFit, fit_widths
-from softclock.sampling.draws import Draws, age_column
+from softclock.sampling.draws import Draws
 
 _TRACE_POINTS = 2000  # over all chains
 _TRACED_CHAINS = 8

@@ -10,7 +10,8 @@ from softclock.config.analysis import Analysis
 from softclock.config.units import axis_label, has_dates, shown, unit_name
 from softclock.formats.findings import counted
 from softclock.formats.table import format_cell, printable
-from softclock.model.specification import Clock, Likelihood
+from softclock.model.parameters import age_column
+from softclock.model.specification import Likelihood
 from softclock.reporting import plots
 from softclock.reporting.conflicts import (
     CONFLICT,
@@ -26,7 +27,6 @@ from softclock.reporting.references import cited_in
 from softclock.reporting.style import CALIBRATION, POSTERIOR, PRIOR, WIDTH
 from softclock.reporting.time_tree import MOST_NAMED_TIPS, tree_figure_size
 from softclock.runs.result import Result, node_name, with_checks
-from softclock.sampling.draws import age_column
 
 _PANELS_PER_FIGURE = 24
 _MOST_PANELS = 240
@@ -212,7 +212,7 @@ def _infinite_sites(page: Page, result: Result) -> None:
     if has_dates(scale):
         text += " Dated tips measure the rate, so here the points need not approach a line as sequences grow."
     elif model.likelihood != Likelihood.NONE:
-        more = "longer sequences" if model.clock == Clock.STRICT else "more loci and longer sequences"
+        more = "longer sequences" if not model.clock.relaxed else "more loci and longer sequences"
         text += (
             f" With ever {more} the points fall on a line, whose slope only better calibrations can lower; scatter "
             "about it is uncertainty that more data would remove. "

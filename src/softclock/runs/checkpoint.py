@@ -1,6 +1,5 @@
 """checkpoint.npz: a run's progress as arrays and one JSON text. Nothing is pickled."""
 
-import hashlib
 import json
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -11,16 +10,15 @@ import numpy as np
 from softclock import __version__
 from softclock.config.analysis import Analysis
 from softclock.errors import InputError
-from softclock.model.loci import Alignment
+from softclock.runs import format1
 from softclock.runs.archives import damage_named, numbers, open_archive, write_archive
-from softclock.runs.saved_draws import describe_model
-from softclock.sampling.adaptation.directions import AgeRegression
+from softclock.runs.identity import fingerprint
+from softclock.sampling.adaptation.directions import Regression
 from softclock.sampling.progress import Progress, Stage
 from softclock.sampling.sampler import Chain
-from softclock.sampling.target import Target
 
 FILE_NAME = "checkpoint.npz"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _REGRESSION = "regression_"
 _KIND, _CURE = "a softclock checkpoint", "move it away to start afresh"
 
@@ -30,27 +28,12 @@ class Checkpoint(NamedTuple):
     length: int  # the `ess` or `nsample` asked for
     finished: bool  # and its results written
     progress: Progress
+    format_version: int = FORMAT_VERSION
 
-
-def fingerprint(analysis: Analysis) -> str:
-    """Of all that decides the draws, but for how many are wanted."""
-    model, chain = analysis.model, asdict(analysis.chain)
-    for ignored in ("nsample", *(["burnin", "sampfreq"] if chain["ess"] else []), *(["seed"] * analysis.seed_drawn)):
-        del chain[ignored]
-    described = describe_model(model), chain | {"ess": bool(chain["ess"])}
-    digest = hashlib.sha256(json.dumps(described, default=lambda number: number.tolist()).encode())
-    digest.update(analysis.fallback.encode())
-    for locus in model.loci:
-        tips, data = locus.tree.tips, locus.data
-        if locus.gap_rows and isinstance(data, Alignment):  # format 1 hashes the alignment as it was given
-            tips = np.union1d(tips, locus.gap_rows)
-            data = data.with_gap_rows(locus.tree.tips, tips)
-        digest.update(tips.tobytes())
-        for part in filter(None, (data, locus.fit, model.substitution)):
-            for value in (getattr(part, field.name) for field in fields(part)):
-                if isinstance(value, np.ndarray | float):
-                    digest.update(np.ascontiguousarray(value).data)
-    return digest.hexdigest()
+    def is_of(self, analysis: Analysis) -> bool:
+        return self.fingerprint in (
+            [fingerprint(analysis)] if self.format_version > 1 else format1.fingerprints(analysis)
+        )
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
@@ -66,7 +49,6 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         parts |= {_REGRESSION + name: array for name, array in asdict(progress.regression).items()}
     arrays: dict[str, Any] = {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}
     description = checkpoint._asdict() | {
-        "format_version": FORMAT_VERSION,
         "program_version": __version__,
         "progress": {name: part for name, part in parts.items() if name not in arrays and part is not None},
     }
@@ -78,6 +60,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         saved = json.loads(arrays.pop("description").item())
         if saved["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path}: softclock {saved['program_version']} wrote this file; upgrade to resume from it")
+        arrays = {format1.ARRAY_NAMES.get(name, name): array for name, array in arrays.items()}
         regression = {
             name.removeprefix(_REGRESSION): arrays.pop(name) for name in list(arrays) if name.startswith(_REGRESSION)
         }
@@ -85,13 +68,15 @@ def read_checkpoint(path: Path) -> Checkpoint:
         parts |= {
             "chains": tuple(map(Chain, parts.pop("positions"), parts["chains"])),
             "draws": (parts["draws"],) if "draws" in parts else (),
-            "regression": AgeRegression(**regression) if regression else None,
+            "regression": Regression(**regression) if regression else None,
             "stage": Stage(parts["stage"]),
             "watched": tuple(parts["watched"]),
         }
         progress = Progress(**parts)
         _check_state(progress)
-        return Checkpoint(saved["fingerprint"], int(saved["length"]), saved["finished"], progress)
+        return Checkpoint(
+            saved["fingerprint"], int(saved["length"]), saved["finished"], progress, saved["format_version"]
+        )
 
 
 def _check_state(progress: Progress) -> None:
@@ -109,30 +94,38 @@ def _check_state(progress: Progress) -> None:
         raise ValueError("an array is missing")
 
 
-def require_fitting(path: Path, progress: Progress, analysis: Analysis) -> None:
+def progress_for(analysis: Analysis, checkpoint: Checkpoint, path: Path) -> Progress:
+    progress = checkpoint.progress
+    with damage_named(path, _KIND, _CURE):
+        progress = progress if checkpoint.format_version > 1 else format1.migrated_progress(progress, analysis.model)
+        _check_shapes(progress, analysis)
+    return progress
+
+
+def _check_shapes(progress: Progress, analysis: Analysis) -> None:
     """Kernels check no bounds, so an array of the wrong shape must never reach them."""
-    model, target, n_chains = analysis.model, Target(analysis.model), analysis.chain.chains
-    size, n_ages, n_moves = target.fields.size, len(target.groups), 0 if progress.keys is None else progress.keys.size
-    columns = target.columns(analysis.chain.branch_rates and progress.stage == Stage.SAMPLING)
+    model, n_chains, n_moves = analysis.model, analysis.chain.chains, 0 if progress.keys is None else progress.keys.size
+    size, n_ages = model.parameters.size, len(model.free_ages.groups)
+    columns = model.parameters.columns(analysis.chain.branch_rates and progress.stage == Stage.SAMPLING)
     n_draws = progress.n_draws if analysis.chain.ess else progress.iterations // progress.thinning
-    shapes: list[tuple[Any, tuple[int, ...]]] = [
+    shapes: list[tuple[Any, tuple[int | None, ...]]] = [
         (np.array([chain.position for chain in progress.chains]), (n_chains, size)),
         (progress.centre, (size,)),
         (progress.expansion, (size,)),
-        (progress.efforts, (n_ages,)),
+        (progress.repeats, (n_ages,)),
         (progress.steps, (n_moves,)),
-        (progress.difficulties, (n_moves,)),
+        (progress.variances, (n_moves,)),
         (progress.values if progress.draws else None, (n_chains, n_draws, len(columns))),
         (progress.log_length_sums, (len(model.loci) * model.tree.n_nodes,)),
         (progress.times_wrong, (model.tree.n_tips - 1,)),
+        (progress.modes, (None, 2 * len(model.loci) + n_ages, 4)),
     ]
-    with damage_named(path, _KIND, _CURE):
-        if regression := progress.regression:
-            shapes += [(array, (n_ages,)) for array in (regression.lean, regression.residual, regression.pace)]
-        if progress.keys is not None and progress.keys.ndim != 1:
-            raise ValueError("keys")
-        if regression and (regression.parent.shape != (n_ages,) or regression.parent.dtype.kind != "i"):
-            raise ValueError("regression")
-        for array, shape in shapes:
-            if array is not None:
-                numbers(array, *shape)
+    if regression := progress.regression:
+        shapes += [(array, (n_ages,)) for array in (regression.on_parent, regression.residual, regression.on_mu)]
+    if progress.keys is not None and progress.keys.ndim != 1:
+        raise ValueError("keys")
+    if regression and (regression.parent.shape != (n_ages,) or regression.parent.dtype.kind != "i"):
+        raise ValueError("regression")
+    for array, shape in shapes:
+        if array is not None:
+            numbers(array, *shape)

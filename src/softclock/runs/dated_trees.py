@@ -8,8 +8,8 @@ import numpy as np
 from softclock.config.units import dates, has_dates, shown, unit_name, years
 from softclock.formats.newick import format_newick, quote
 from softclock.formats.table import printable
+from softclock.model.parameters import age_column
 from softclock.runs.result import Result
-from softclock.sampling.draws import age_column
 
 _NO_BRACKETS = str.maketrans("[]", "()")
 # Readers in R look for these signs even inside comments.

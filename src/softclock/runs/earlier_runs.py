@@ -16,7 +16,8 @@ from softclock.formats.newick import format_newick
 from softclock.formats.notation import rescaled
 from softclock.formats.species_tree import read_lone_tree, read_species_tree
 from softclock.formats.text import read_text
-from softclock.model.specification import LocusPrior, Model
+from softclock.model.priors import LocusPrior
+from softclock.model.specification import Model
 from softclock.runs import saved_draws
 from softclock.runs.result import Result
 from softclock.runs.samples import summarise_sample

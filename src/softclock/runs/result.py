@@ -14,9 +14,10 @@ from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.config.units import date_text, has_dates, shown, unit_name
 from softclock.formats.table import format_screen
+from softclock.model.parameters import age_column
 from softclock.runs.verdict import POOR_APPROXIMATION, Approximation, Verdict, judge
 from softclock.sampling.diagnostics import Diagnostics, diagnose
-from softclock.sampling.draws import Draws, age_column
+from softclock.sampling.draws import Draws
 
 Table = NDArray[np.void]  # a structured array: `table["mean"]`, or `pandas.DataFrame(table)`
 STATISTICS = ("mean", "median", "lower", "upper", "hpd_lower", "hpd_upper")
@@ -178,7 +179,7 @@ class Result:
     def mean_ages(self) -> Floats:
         """Of every node, tips included, in the model's time unit."""
         model = self.analysis.model
-        tips = np.zeros(model.tree.n_tips) if model.tip_ages is None else model.tip_ages
+        tips = np.zeros(model.tree.n_tips) if model.constraints.tip_ages is None else model.constraints.tip_ages
         return np.concatenate([tips, self.summary["mean"][: len(model.tree.internal)]])
 
     def intervals(self, hpd: bool = False) -> Floats:

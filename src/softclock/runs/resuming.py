@@ -9,12 +9,12 @@ from softclock.errors import InputError
 from softclock.runs.checkpoint import (
     FILE_NAME,
     Checkpoint,
-    fingerprint,
+    progress_for,
     read_checkpoint,
-    require_fitting,
     write_checkpoint,
 )
 from softclock.runs.destination import Destination
+from softclock.runs.identity import fingerprint
 from softclock.runs.saved_fits import SavedFits
 from softclock.sampling.progress import Progress, Stage
 
@@ -26,8 +26,8 @@ INTERVAL, LARGEST_SHARE = 5, 0.02  # seconds; of the run's time
 def checkpointed_route(routes: Sequence[Analysis], destination: Destination) -> int:
     """The index of the route whose checkpoint the folder holds, or else 0."""
     path = destination.folder / FILE_NAME
-    found = read_checkpoint(path).fingerprint if len(routes) > 1 and path.exists() else None
-    return next((at for at, route in enumerate(routes) if found and fingerprint(route) == found), 0)
+    found = read_checkpoint(path) if len(routes) > 1 and path.exists() else None
+    return next((at for at, route in enumerate(routes) if found and found.is_of(route)), 0)
 
 
 class Checkpoints:
@@ -41,10 +41,9 @@ class Checkpoints:
         substitution = analysis.model.substitution
         self.fits = SavedFits(destination.folder, substitution) if substitution else None  # for a missing in.BV
         found = read_checkpoint(self.path) if self.path.exists() else None
-        if found and found.fingerprint == self._fingerprint:
+        if found and found.is_of(analysis):
             if not found.finished or self._length > found.length or reuse or analysis.resume:
-                require_fitting(self.path, found.progress, analysis)
-                self.progress = found.progress
+                self.progress = progress_for(analysis, found, self.path)
                 self._announce(found)
                 return
         elif analysis.resume:

@@ -12,11 +12,13 @@ from softclock.config.analysis import Analysis, TimeScale
 from softclock.config.files import InputFiles
 from softclock.errors import InputError
 from softclock.formats.findings import Findings
-from softclock.model.specification import Clock, Likelihood, Model
+from softclock.model.parameters import age_column
+from softclock.model.specification import Likelihood, Model
+from softclock.runs.identity import describe_model
 from softclock.runs.mcmcfile import read_mcmcfile
 from softclock.runs.result import Result
-from softclock.runs.saved_draws import FILE_NAME, describe_model, read_result
-from softclock.sampling.draws import Draws, age_column
+from softclock.runs.saved_draws import FILE_NAME, read_result
+from softclock.sampling.draws import Draws
 
 log = logging.getLogger("softclock")
 
@@ -184,6 +186,6 @@ def _difference(draws: Draws, model: Model) -> str:
     relaxed = any(column.startswith("sigma2") for column in draws.columns)
     if ("lnL" in draws.columns) != (model.likelihood != Likelihood.NONE):
         return "has a likelihood" if "lnL" in draws.columns else "has no likelihood"
-    if relaxed != (model.clock != Clock.STRICT):
+    if relaxed != model.clock.relaxed:
         return f"has a {'relaxed' if relaxed else 'strict'} clock"
     return f"has rates for {n_loci} loci" if n_loci != len(model.loci) else ""

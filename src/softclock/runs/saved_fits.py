@@ -8,8 +8,7 @@ import numpy as np
 
 from softclock.likelihood.fit import Estimate
 from softclock.model.loci import Alignment, BranchFit, Locus
-from softclock.model.specification import Substitution
-from softclock.model.substitution import parameter_names
+from softclock.model.substitution import Substitution, parameter_names
 from softclock.runs.archives import Arrays, numbers, read_finished_part, write_archive
 
 FORMAT_VERSION = 1

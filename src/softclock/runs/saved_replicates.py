@@ -10,7 +10,7 @@ from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.model.specification import Model
 from softclock.runs.archives import Arrays, numbers, read_finished_part, write_archive
-from softclock.runs.checkpoint import fingerprint
+from softclock.runs.identity import fingerprint
 from softclock.sampling.settings import ChainSettings
 
 FORMAT_VERSION = 1

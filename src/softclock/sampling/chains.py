@@ -8,26 +8,26 @@ import numpy as np
 
 from softclock.arrays import Floats
 from softclock.likelihood.incremental import pack
-from softclock.model.fossil_errors import Normaliser
+from softclock.model.fossil_errors import Normaliser, fallible_nodes
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.sampling import stopping
 from softclock.sampling.adaptation.cost import likelihood_seconds
+from softclock.sampling.adaptation.modes import find_modes, fit_mode, modes_of
 from softclock.sampling.adaptation.schedule import carried
-from softclock.sampling.adaptation.surrogate import cut_blocks, first_difficulties, revise_difficulties
+from softclock.sampling.adaptation.surrogate import cut_blocks, first_variances, revise_variances
 from softclock.sampling.diagnostics import Diagnostics
 from softclock.sampling.draws import Draws
 from softclock.sampling.iterations import Round
-from softclock.sampling.moves.fossils import fallible_nodes
 from softclock.sampling.progress import Progress, Stage
-from softclock.sampling.sampler import Chain, Outcome, Sampler, Task, advance
+from softclock.sampling.sampler import Chain, RoundResult, Sampler, Task, advance
 from softclock.sampling.settings import ChainSettings
 from softclock.sampling.start import start
 from softclock.sampling.target import Target
-from softclock.sampling.tuning import Quadratics, fit_regression, revise_efforts, window_centre
+from softclock.sampling.tuning import Quadratics, fit_regression, revise_repeats, window_centre
 
 FIRST_WINDOWS, MOST_WINDOWS, SETTLING = (30, 50, 80), 10, 40  # later windows double
-EXPANDED_AFTER = 1  # until this window ends, the exact likelihood's stand-in is sampled without correction
+EXPANDED_AFTER = 1  # until this window ends, the exact likelihood's surrogate is sampled without correction
 SETTLED_SHARE = 0.5  # of a column's variance that may lie between batches when tuning ends
 STALE_EXPANSION = 0.15  # see `_distance`
 WINDOW_DRAWS = 200
@@ -45,7 +45,7 @@ class Chains:
         progress: Progress | None = None,
         corrected: bool = True,
     ) -> None:
-        """Unless `corrected`, an exact likelihood is left to its stand-in."""
+        """Unless `corrected`, an exact likelihood is left to its surrogate."""
         self.target, self.settings, self.executor = Target(model), settings, executor
         self.exact = model.likelihood == Likelihood.EXACT
         self.corrected = self.exact and corrected
@@ -64,24 +64,19 @@ class Chains:
 
     def _start(self) -> Progress:
         """Where the fossils and the clock conflict, either may win, so every other chain starts on the clock's side."""
-        chains = []
-        for index, seed in enumerate(np.random.SeedSequence(self.settings.seed).spawn(self.settings.chains)):
-            rng = np.random.Generator(np.random.PCG64(seed))
+        seed, chains = self.settings.seed, []
+        for index, child in enumerate(np.random.SeedSequence(seed).spawn(max(self.settings.chains, 2))):
+            rng = np.random.Generator(np.random.PCG64(child))
             position = start(self.target, self.quadratics.loci, rng, by_clock=index % 2 == 1)
             chains.append(Chain(position, dict(rng.bit_generator.state)))
-        return Progress(
-            self.settings.seed,
-            tuple(chains),
-            chains[0].position,
-            np.ones(len(self.target.groups)),
-            end=FIRST_WINDOWS[0],
-        )
+        repeats, kept = np.ones(len(self.target.model.free_ages.groups)), tuple(chains[: self.settings.chains])
+        return Progress(seed, kept, chains[0].position, repeats, modes=self._modes(chains), end=FIRST_WINDOWS[0])
 
     def _quadratics(self, expansion: Floats | None) -> Quadratics:
         return Quadratics.of(self.target, expansion, self.executor, self.corrected)
 
     def _sampler(self, progress: Progress, quadratics: Quadratics) -> Sampler:
-        return Sampler.tuned(self.target, quadratics, progress.centre, progress.regression, progress.efforts)
+        return Sampler.tuned(self.target, quadratics, progress.centre, progress.regression, progress.repeats)
 
     @property
     def finished(self) -> bool:
@@ -108,56 +103,57 @@ class Chains:
         end = self.counted_iterations if sampling and not self.settings.ess else progress.end
         gain = 0.0 if sampling else 0.1 if progress.window else 0.4
         corrected = self.corrected and progress.window > EXPANDED_AFTER
-        blocks = cut_blocks(self.sampler.moves, self._difficulties) if corrected else None
+        blocks = cut_blocks(self.sampler.moves, self._variances) if corrected else None
         seconds = self.sampler.sweep_seconds * self.sampler.passes
         seconds += 4 * likelihood_seconds(self.target.model) if corrected else 0
         length = min(end - progress.iterations, math.ceil(ROUND_SECONDS / seconds))
         if corrected and not sampling:
             length = min(length, max(BLOCK_ROUND, end // BLOCK_ROUND))
         plan = Round(progress.iterations, length, progress.thinning, gain)
-        outcomes = list(self._run(progress.chains, plan, blocks, self.columns if sampling else self.tuned_columns))
-        self._adopt(self._merged(plan, outcomes))
+        results = list(self._run(progress.chains, plan, blocks, self.columns if sampling else self.tuned_columns))
+        self._adopt(self._merged(plan, results))
 
     def _carried(self, values: Floats | None, defaults: Floats) -> Floats:
         keys = self.progress.keys
         return defaults if keys is None or values is None else carried(keys, values, self.sampler.moves, defaults)
 
     @property
-    def _difficulties(self) -> Floats:
-        return self._carried(self.progress.difficulties, first_difficulties(self.sampler.moves))
+    def _variances(self) -> Floats:
+        return self._carried(self.progress.variances, first_variances(self.sampler.moves))
 
     def _run(
         self, chains: Iterable[Chain], plan: Round, blocks: np.ndarray | None, columns: dict[str, int] | None
-    ) -> Iterator[Outcome]:
+    ) -> Iterator[RoundResult]:
         steps = self._carried(self.progress.steps, self.sampler.moves["step"])
-        tasks = [Task(chain, plan, steps, blocks, columns) for chain in chains]
+        modes = modes_of(self.target, self.progress.modes)
+        tasks = [Task(chain, plan, steps, blocks, columns, modes) for chain in chains]
         return self.executor.map(advance, tasks, self.sampler, self.exact_data, self.normaliser)
 
-    def _merged(self, plan: Round, outcomes: list[Outcome]) -> Progress:
+    def _merged(self, plan: Round, results: list[RoundResult]) -> Progress:
         old = self.progress
         progress = replace(
             old,
-            chains=tuple(outcome.chain for outcome in outcomes),
+            chains=tuple(result.chain for result in results),
             iterations=old.iterations + plan.length,
-            draws=(*old.draws, np.stack([outcome.draws for outcome in outcomes])) if plan.n_draws else old.draws,
+            draws=(*old.draws, np.stack([result.draws for result in results])) if plan.n_draws else old.draws,
         )
         if old.stage == Stage.SAMPLING:
-            times_wrong = np.sum([outcome.times_wrong for outcome in outcomes], axis=0, dtype=float)
+            times_wrong = np.sum([result.times_wrong for result in results], axis=0, dtype=float)
             times_wrong += 0 if old.times_wrong is None else old.times_wrong
-            return replace(progress, times_wrong=times_wrong, n_recorded=old.n_recorded + plan.n_draws * len(outcomes))
-        sums = np.mean([outcome.log_length_sums for outcome in outcomes], axis=0)
+            return replace(progress, times_wrong=times_wrong, n_recorded=old.n_recorded + plan.n_draws * len(results))
+        sums = np.mean([result.log_length_sums for result in results], axis=0)
         progress = replace(
             progress,
             keys=self.sampler.moves["key"].copy(),
-            steps=np.exp(np.mean(np.log([outcome.steps for outcome in outcomes]), axis=0)),
+            steps=np.exp(np.mean(np.log([result.steps for result in results]), axis=0)),
             log_length_sums=sums if old.log_length_sums is None else sums + old.log_length_sums,
         )
-        if outcomes[0].blocks is None:
+        if results[0].blocks is None:
             return progress
-        blocks = outcomes[0].blocks.copy()
+        blocks = results[0].blocks.copy()
         for count in ("tried", "accepted"):
-            blocks[count] = sum(outcome.blocks[count] for outcome in outcomes if outcome.blocks is not None)
-        return replace(progress, difficulties=revise_difficulties(self._difficulties, blocks))
+            blocks[count] = sum(result.blocks[count] for result in results if result.blocks is not None)
+        return replace(progress, variances=revise_variances(self._variances, blocks))
 
     def _adopt(self, progress: Progress) -> None:
         """End the window or stage if it is due. Nothing is assigned until all is ready: Ctrl-C may come any time."""
@@ -180,16 +176,21 @@ class Chains:
         assert progress.log_length_sums is not None
         values, window, burnin = progress.values, progress.window + 1, progress.burnin + progress.iterations
         log_lengths = progress.log_length_sums / progress.iterations
-        centre = window_centre(self.target, self.tuned_columns, values, log_lengths)
+        logged = self.target.model.parameters.logged[: values.shape[2]]
+        positions = np.where(logged, np.log(values.clip(1e-300)), values)
+        centre = window_centre(self.target, positions, log_lengths)
         shares = stopping.batch_shares(values)
         settled = np.quantile(shares, 0.99) < SETTLED_SHARE and shares.max() < 1.5 * SETTLED_SHARE
         length = FIRST_WINDOWS[window] if window < len(FIRST_WINDOWS) else 2 * progress.iterations
         out_of_time = window >= MOST_WINDOWS or (not self.settings.ess and burnin + length > self.settings.burnin)
         expand = self.exact and progress.window in (EXPANDED_AFTER, EXPANDED_AFTER + 2)
-        if self.exact and not self.corrected:  # the stand-in is then the target, so it must be of the right place
+        if self.exact and not self.corrected:  # the surrogate is then the target, so it must be of the right place
             in_time = progress.window >= EXPANDED_AFTER and (window <= len(FIRST_WINDOWS) or not out_of_time)
             expand = in_time and self._distance(progress.expansion, centre) > STALE_EXPANSION
             settled = settled and not expand
+        modes = progress.modes
+        if modes is None and (modes := self._modes(progress.chains)) is not None and len(modes) > 1:
+            settled = False
         done = window >= len(FIRST_WINDOWS) and (settled or out_of_time)
         if done:
             length = max(SETTLING, 0 if self.settings.ess else self.settings.burnin - burnin)
@@ -197,8 +198,9 @@ class Chains:
             progress,
             centre=centre,
             expansion=centre if expand else progress.expansion,
-            regression=fit_regression(self.target, values[:, values.shape[1] // 4 :]),
-            efforts=revise_efforts(self.target, progress.efforts, shares) if window > 2 else progress.efforts,
+            regression=fit_regression(self.target, positions[:, values.shape[1] // 4 :]),
+            modes=modes,
+            repeats=revise_repeats(self.target, progress.repeats, shares) if window > 2 else progress.repeats,
             stage=Stage.SETTLING if done else Stage.TUNING,
             window=window,
             burnin=burnin,
@@ -209,6 +211,11 @@ class Chains:
             draws=(),
             log_length_sums=None,
         )
+
+    def _modes(self, chains: Iterable[Chain]) -> Floats | None:
+        positions = [chain.position for chain in chains]
+        found = find_modes(self.target, self.quadratics, self.normaliser, positions, self.settings.seed, self.executor)
+        return np.array([fit_mode(self.target, each) for each in found]) if found else None
 
     def _distance(self, first: Floats | None, second: Floats) -> float:
         """The mean square difference of two positions' log lengths, in standard errors."""
@@ -250,17 +257,17 @@ class Chains:
     def further_positions(self, n_positions: int, thinning: int) -> Iterator[Floats]:
         """Batch after batch, from where the chains stand; the run itself does not move."""
         chains = self.progress.chains
-        blocks = cut_blocks(self.sampler.moves, self._difficulties) if self.corrected else None
+        blocks = cut_blocks(self.sampler.moves, self._variances) if self.corrected else None
         plan = Round(0, -(-n_positions // len(chains)) * thinning, thinning, 0.0)
         while True:
-            outcomes = list(self._run(chains, plan, blocks, None))
-            chains = tuple(outcome.chain for outcome in outcomes)
-            yield np.concatenate([outcome.draws for outcome in outcomes])
+            results = list(self._run(chains, plan, blocks, None))
+            chains = tuple(result.chain for result in results)
+            yield np.concatenate([result.draws for result in results])
 
     def runs_from(self, positions: dict[int, Floats], n_draws: int, thinning: int) -> Iterator[Floats]:
         """Draws of a new chain from each position, with these chains' tuning. A position's number gives its seed."""
         assert not self.exact
         states = (dict(np.random.PCG64([self.settings.seed, number]).state) for number in positions)
         chains = map(Chain, positions.values(), states)
-        outcomes = self._run(chains, Round(0, n_draws * thinning, thinning, 0.0), None, self.tuned_columns)
-        return (outcome.draws for outcome in outcomes)
+        results = self._run(chains, Round(0, n_draws * thinning, thinning, 0.0), None, self.tuned_columns)
+        return (result.draws for result in results)

@@ -20,7 +20,3 @@ class Draws:
     def ages(self) -> Floats:
         """Of the internal nodes, root first."""
         return self.values[:, :, : sum(column.startswith("t_n") for column in self.columns)]
-
-
-def age_column(node: int) -> str:
-    return f"t_n{node + 1}"

@@ -14,10 +14,12 @@ from softclock.errors import AnalysisError, InputError
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.sampling import stopping
+from softclock.sampling.adaptation.modes import find_modes
 from softclock.sampling.diagnostics import diagnose
 from softclock.sampling.draws import Draws
-from softclock.sampling.ensemble_move import CrankNicolsonMove
+from softclock.sampling.ensemble_move import CrankNicolsonMove, MixtureMove
 from softclock.sampling.settings import ChainSettings
+from softclock.sampling.start import start
 from softclock.sampling.status import Observer, Status
 from softclock.sampling.target import Target
 from softclock.sampling.tuning import Quadratics
@@ -30,7 +32,7 @@ LARGE, TOO_LARGE = 100, 400  # parameters
 FIRST_WINDOW, FEWEST_WINDOWS, MOST_WINDOWS, WINDOW_GROWTH = 100, 5, 13, 1.5
 WINDOW_DRAWS = 400  # of each walker, at most, to fit the move to
 SETTLED_SHARE = 0.4  # of any coordinate's variance that may lie between the quarters of walkers' windows
-EVOLUTION_SHARE, LEAP_SHARE = 0.2, 0.1  # of the steps
+EVOLUTION_SHARE, JUMP_SHARE = 0.2, 0.1  # of the steps
 STEPS_PER_ESS = 200  # where --ess gives up; N counts as at least 1,000
 ADVICE = "remove `sampler = emcee` to use the default sampler"
 
@@ -74,7 +76,8 @@ def _require_suitable(target: Target) -> None:
 class _Ensemble:
     def __init__(self, target: Target, settings: ChainSettings, executor: Executor, observe: Observer | None) -> None:
         self.target, self.settings, self.observe = target, settings, observe
-        self.posterior = Walkers(target, Quadratics.of(target, None, executor).loci)
+        quadratics = Quadratics.of(target, None, executor)
+        self.posterior = Walkers(target, quadratics.loci)
         self.columns = target.columns(settings.branch_rates)
         self.rng = np.random.default_rng(settings.seed)
         n_walkers = max(WALKERS, settings.chains)
@@ -88,8 +91,11 @@ class _Ensemble:
         self.move = CrankNicolsonMove(starts.mean(axis=0), np.diag(starts.var(axis=0) + 1e-4))
         # The other move reaches every direction, so there may be fewer walkers than dimensions.
         moves = [(self.move, 1 - EVOLUTION_SHARE), (emcee.moves.DEMove(live_dangerously=True), EVOLUTION_SHARE)]
-        if len(target.model.calibrations) > 1 and not target.floors.any():
-            moves.append((emcee.moves.MHMove(lambda walkers, _: self.posterior.leap(walkers, self.rng)), LEAP_SHARE))
+        if len(target.model.calibrations) > 1 and target.model.constraints.tip_ages is None:
+            moves.append((emcee.moves.MHMove(lambda walkers, _: self.posterior.jump(walkers, self.rng)), JUMP_SHARE))
+        positions = [start(target, quadratics.loci, np.random.default_rng(settings.seed), by_clock=True)]
+        if len(modes := find_modes(target, quadratics, None, positions, settings.seed, executor)) > 1:
+            moves.append((MixtureMove([np.array(list(map(self.posterior.head, each))) for each in modes], self.rng), 1))
         self.sampler = emcee.EnsembleSampler(*starts.shape, self.posterior, moves=moves, vectorize=True)
         self.kept: list[Floats] = []  # walker x column
         self.steps = self.burnin = 0
@@ -124,10 +130,10 @@ class _Ensemble:
 
     def _rescue_stragglers(self) -> np.ndarray:
         """Put walkers that are hopelessly far below the rest where others are. Returns which were left alone."""
-        heights = self.state.log_prob
-        sound = heights > np.median(heights[np.isfinite(heights)]) - 10 - 5 * math.sqrt(self.size)
+        log_densities = self.state.log_prob
+        sound = log_densities > np.median(log_densities[np.isfinite(log_densities)]) - 10 - 5 * math.sqrt(self.size)
         twins = self.rng.choice(np.flatnonzero(sound), (~sound).sum())
-        self.state.coords[~sound], heights[~sound] = self.state.coords[twins], heights[twins]
+        self.state.coords[~sound], log_densities[~sound] = self.state.coords[twins], log_densities[twins]
         return sound
 
     @property

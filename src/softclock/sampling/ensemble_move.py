@@ -1,10 +1,11 @@
-"""A move for emcee that, unlike its own, does not slow down with the dimension where the posterior is near Gaussian."""
+"""Moves for emcee that, unlike its own, do not slow down with the dimension where the posterior is near Gaussian."""
 
 import math
 from typing import Any
 
 import emcee
 import numpy as np
+from scipy.stats import multivariate_t
 
 from softclock.arrays import Floats
 
@@ -47,3 +48,23 @@ class CrankNicolsonMove(emcee.moves.MHMove):
         there = np.sqrt(1 - step**2) * here + step * scale[:, None] * random.standard_normal(here.shape)
         log_ratio = shape * np.log((FREEDOM + (there * there).sum(axis=1)) / distance)
         return self.mean + there @ self.root.T, log_ratio
+
+
+class MixtureMove(emcee.moves.MHMove):
+    """Between modes: the first coordinates from a Student's t fitted to one of them, and new standard normal steps."""
+
+    def __init__(self, samples: list[Floats], rng: np.random.Generator) -> None:
+        super().__init__(self._propose)
+        shapes = [np.cov(each.T) + 0.01 * np.diag(each.var(axis=0) + 1e-6) for each in samples]
+        means = [each.mean(axis=0) for each in samples]
+        self.modes = [multivariate_t(mean, shape, FREEDOM, seed=rng) for mean, shape in zip(means, shapes, strict=True)]
+        self.size = samples[0].shape[1]
+
+    def _propose(self, walkers: Floats, random: np.random.RandomState) -> tuple[Floats, Floats]:
+        moved, chosen = random.standard_normal(walkers.shape), random.randint(len(self.modes), size=len(walkers))
+        moved[:, : self.size] = np.array([mode.rvs(len(walkers)) for mode in self.modes])[chosen, range(len(walkers))]
+        return moved, self._log_density(walkers) - self._log_density(moved)
+
+    def _log_density(self, walkers: Floats) -> Floats:
+        mixture = np.logaddexp.reduce([mode.logpdf(walkers[:, : self.size]) for mode in self.modes])
+        return mixture - (walkers[:, self.size :] ** 2).sum(axis=1) / 2

@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 from softclock.machine import usable_memory
 from softclock.model.loci import Alignment
-from softclock.model.specification import Clock, Likelihood, Model
+from softclock.model.specification import Likelihood, Model
 from softclock.sampling.adaptation.cost import PER_AGE, PER_MOVE, likelihood_seconds, piece_seconds
-from softclock.sampling.moves.ages import MOVE
+from softclock.sampling.moves.kinds import MOVE
 from softclock.sampling.posterior import state as layout
 from softclock.sampling.settings import ChainSettings
 from softclock.sampling.status import ADVISED_ESS, spoken
-from softclock.sampling.target import Target
 
 START_UP_SECONDS, START_UP_BYTES = 2.0, 300e6
 ENTRIES_PER_NODE = 24
@@ -62,8 +61,8 @@ def describe_forecast(cost: Forecast, chain: ChainSettings) -> Iterator[str]:
 
 
 def _iteration_seconds(model: Model) -> float:
-    n_loci, following = len(model.loci), 1 if model.clock == Clock.STRICT else 0.5
-    entries = ENTRIES_PER_NODE * {Clock.STRICT: 0.5, Clock.INDEPENDENT: 1, Clock.CORRELATED: 1.2}[model.clock]
+    n_loci, following = len(model.loci), 0.5 if model.clock.relaxed else 1
+    entries = ENTRIES_PER_NODE * (1.2 if model.clock.inherited else 1 if model.clock.relaxed else 0.5)
     per_node = PER_MOVE * (1 + n_loci) + entries * (PER_AGE + n_loci * piece_seconds(model, following))
     exact = LIKELIHOODS_PER_ITERATION * likelihood_seconds(model) if model.likelihood == Likelihood.EXACT else 0
     return model.tree.n_nodes * per_node + exact
@@ -74,24 +73,27 @@ def _autocorrelation_time(model: Model) -> float:
     n_tips, n_loci = model.tree.n_tips, len(model.loci)
     present = sum(locus.tree.tree.n_tips for locus in model.loci) / (n_tips * n_loci)
     time = 8 * max(n_tips / 40, 1) ** 0.5 * (4 if model.likelihood == Likelihood.NONE else 1 + 6 * (1 - present))
-    if model.clock == Clock.CORRELATED:
+    if model.clock.inherited:
         time *= 1.5
     if model.likelihood == Likelihood.EXACT:
         time *= 1.5
-    if model.tip_ages is not None:
+    if model.constraints.tip_ages is not None:
         time *= 2
-    elif not model.birth_death.multiplicative and model.braces is None:
+    elif model.time_prior.conditional:
         time *= 1 + len(model.calibrations) / (25 * n_loci)  # the conditional prior jumps at each calibrated age
     return time
 
 
 def _bytes(model: Model, chain: ChainSettings, threads: int) -> float:
-    target, n_pieces = Target(model), model.tree.n_nodes * len(model.loci)
+    n_pieces = model.tree.n_nodes * len(model.loci)
     squares = sum(locus.tree.n_branches**2 for locus in model.loci) * (model.likelihood != Likelihood.NONE)
-    per_chain, shared = n_pieces * (layout.PIECE.itemsize + layout.BRANCH.itemsize + 2 * MOVE.itemsize), 16 * squares
+    per_chain, shared = (
+        n_pieces * (layout.PIECE.itemsize + layout.COORDINATE.itemsize + 2 * MOVE.itemsize),
+        16 * squares,
+    )
     if model.likelihood == Likelihood.EXACT:
         per_chain, shared = 2 * per_chain + _partials_bytes(model), 56 * squares
-    n_columns = len(target.columns()) + chain.branch_rates * target.relaxed * n_pieces
+    n_columns = model.parameters.size if chain.branch_rates else model.parameters.size_without_rates
     draws = 24 * n_columns * (8 * chain.ess if chain.ess else chain.nsample)
     return START_UP_BYTES + shared + (1 + min(threads, chain.chains)) * per_chain + draws
 

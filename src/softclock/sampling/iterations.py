@@ -1,17 +1,18 @@
-"""The compiled loop of one chain. Where `correction` or `fossils` is None, their code is not even compiled."""
+"""The compiled loop of one chain. Where `correction`, `fossils` or `modes` is None, its code is not even compiled."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from softclock.arrays import Floats
+from softclock.arrays import Floats, Records
 from softclock.jit import bare_kernel, inline_kernel, kernel
 from softclock.sampling.moves.correction import Correction, correct
-from softclock.sampling.moves.fossils import Fossils, leap_with_fossils, update_fossils
-from softclock.sampling.moves.metropolis import sweep, update_birth_rate
-from softclock.sampling.posterior.position import write_position
+from softclock.sampling.moves.fossils import Fossils, flip_fossils, jump_with_fossils, redraw_fossil_error
+from softclock.sampling.moves.metropolis import sweep
+from softclock.sampling.moves.modes import Modes, jump_between_modes
 from softclock.sampling.posterior.rates import sum_over_loci
-from softclock.sampling.posterior.state import Records, State, copy_state
+from softclock.sampling.posterior.state import State, copy_state
+from softclock.sampling.posterior.update import write_position
 
 
 class Round(NamedTuple):
@@ -32,6 +33,7 @@ def iterate(
     entries: Records,
     correction: Correction | None,
     fossils: Fossils | None,
+    modes: Modes | None,
     plan: Round,
     rng: np.random.Generator,
     draws: Floats,
@@ -41,26 +43,39 @@ def iterate(
     for number in range(plan.first, plan.first + plan.length):
         sum_over_loci(state)
         if correction is None:
-            sweep(state, moves, entries, range(moves.size), number, state.whole[0].power, plan.gain, rng)
+            sweep(state, moves, entries, range(moves.size), number, state.scalars[0].power, plan.gain, rng)
         else:
             _corrected_iteration(state, moves, entries, correction, number, plan.gain, rng)
-        if state.whole[0].samples_birth:
-            update_birth_rate(state, rng)
         if fossils is not None:
-            update_fossils(state, fossils, rng)
-            for _ in range(1 + fossils.rows.size // 4):
-                leap = moves[fossils.leaps[int(rng.random() * fossils.leaps.size)]]
-                if correction is None:
-                    leap_with_fossils(state, fossils, leap, entries, rng)
-                else:
-                    copy_state(state, correction.backup, 0, state.loci.size)
-                    if leap_with_fossils(state, fossils, leap, entries, rng):
-                        correct(state, correction, 0, state.loci.size, 1.0, rng)
+            flip_fossils(state, fossils, rng)
+            redraw_fossil_error(state, fossils, rng)
+            for _ in range(min(1 + fossils.nodes.size // 4, fossils.jumps.size)):
+                jump = moves[fossils.jumps[int(rng.random() * fossils.jumps.size)]]
+                _back_up(state, correction)
+                if jump_with_fossils(state, fossils, jump, entries, rng):
+                    _correct_all(state, correction, rng)
+        if modes is not None:
+            for _ in range(len(modes.regressions)):
+                _back_up(state, correction)
+                if jump_between_modes(state, modes, fossils, rng):
+                    _correct_all(state, correction, rng)
         if (number + 1) % plan.thinning == 0:
             write_position(state, correction is not None, draws[kept])
             kept += 1
         if plan.gain > 0:
             _add_log_lengths(state, log_length_sums)
+
+
+@inline_kernel
+def _back_up(state: State, correction: Correction | None) -> None:
+    if correction is not None:
+        copy_state(state, correction.backup, 0, state.loci.size)
+
+
+@inline_kernel
+def _correct_all(state: State, correction: Correction | None, rng: np.random.Generator) -> None:
+    if correction is not None:
+        correct(state, correction, 0, state.loci.size, 1.0, rng)
 
 
 @inline_kernel
@@ -73,7 +88,7 @@ def _corrected_iteration(
     gain: float,
     rng: np.random.Generator,
 ) -> None:
-    power, passes = state.whole[0].power, correction.passes
+    power, passes = state.scalars[0].power, correction.passes
     for index in range(correction.blocks.size):
         block = correction.blocks[index]
         copy_state(state, correction.backup, block.first_locus, block.end_locus)

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from softclock.arrays import Floats, Ints
-from softclock.sampling.adaptation.directions import AgeRegression
+from softclock.sampling.adaptation.directions import Regression
 from softclock.sampling.sampler import Chain
 
 
@@ -21,12 +21,13 @@ class Progress:
     seed: int
     chains: tuple[Chain, ...]
     centre: Floats  # a typical position, for which the moves are tuned
-    efforts: Floats  # how many times over each free age is moved
-    expansion: Floats | None = None  # the position at which the exact likelihood's stand-in was made
-    regression: AgeRegression | None = None
+    repeats: Floats  # how many times over each free age is moved
+    expansion: Floats | None = None  # the position at which the exact likelihood's surrogate was made
+    regression: Regression | None = None
     keys: Ints | None = None  # of the moves that the next two were tuned for
     steps: Floats | None = None
-    difficulties: Floats | None = None
+    variances: Floats | None = None  # that each adds to its block's log ratio, under the exact likelihood
+    modes: Floats | None = None  # `Modes.regressions`, once they have been looked for
     stage: Stage = Stage.TUNING
     window: int = 0
     burnin: int = 0  # this and the next are iterations of each chain

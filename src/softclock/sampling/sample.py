@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
-from softclock.model.specification import Clock, Likelihood, Model
+from softclock.model.clocks import StrictClock
+from softclock.model.loci import Locus, LocusTree
+from softclock.model.priors import LocusPrior
+from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.sampling.chains import Chains
 from softclock.sampling.draws import Draws
@@ -21,13 +24,22 @@ def sample(model: Model, settings: ChainSettings, executor: Executor | None = No
     return finished_chains(model, settings, executor).draws
 
 
+def prior_of_ages(model: Model) -> Model:
+    """Without the data and the rates, on which the prior of the ages does not depend."""
+    locus, flat = Locus(LocusTree.of(model.tree)), LocusPrior(1, 1)
+    return replace(
+        model, loci=(locus,), rate_prior=flat, clock=StrictClock(), likelihood=Likelihood.NONE, substitution=None
+    )
+
+
 def sample_age_prior(model: Model, seed: int, executor: Executor | None = None, ess: int | None = None) -> Draws:
-    """The effective prior of the ages. It does not depend on the rates, so they are left out.
+    """The effective prior of the ages.
 
     Without `ess` the effort is fixed at a few seconds. That is ample but for the conditional prior on a large tree,
     which can mix far more slowly than any posterior.
     """
-    bare = replace(model, likelihood=Likelihood.NONE, clock=Clock.STRICT, sigma2_prior=None, loci=model.loci[:1])
     thinning = max(min(2 + model.tree.n_tips // 40, 1000 // model.tree.n_tips), 1)
-    draws = sample(bare, ChainSettings(seed, burnin=400, sampfreq=thinning, nsample=4000, ess=ess), executor)
+    draws = sample(
+        prior_of_ages(model), ChainSettings(seed, burnin=400, sampfreq=thinning, nsample=4000, ess=ess), executor
+    )
     return replace(draws, columns=draws.columns[: draws.ages.shape[2]], values=draws.ages)

@@ -7,21 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from softclock.arrays import Floats, Ints
+from softclock.arrays import Floats, Ints, Records
 from softclock.errors import AnalysisError
 from softclock.likelihood.incremental import accept, workspace
 from softclock.model.fossil_errors import Normaliser
 from softclock.model.specification import Likelihood
 from softclock.sampling.adaptation.cost import likelihood_seconds, sweep_seconds
-from softclock.sampling.adaptation.directions import AgeRegression
+from softclock.sampling.adaptation.directions import Regression
 from softclock.sampling.adaptation.ridges import ridges
 from softclock.sampling.adaptation.schedule import Schedule
 from softclock.sampling.iterations import Round, iterate
-from softclock.sampling.moves.ages import SCALE
 from softclock.sampling.moves.correction import Correction, propose_locus
 from softclock.sampling.moves.fossils import Fossils
-from softclock.sampling.posterior.position import go_to, write_position
-from softclock.sampling.posterior.state import CONDITIONAL, Records, State
+from softclock.sampling.moves.kinds import SUBSTITUTION
+from softclock.sampling.moves.modes import Modes
+from softclock.sampling.posterior.state import State
+from softclock.sampling.posterior.update import evaluate_at, write_position
 from softclock.sampling.target import Target
 from softclock.sampling.tuning import Quadratics, tuned_state
 
@@ -40,29 +41,29 @@ class Sampler:
 
     @classmethod
     def tuned(
-        cls, target: Target, quadratics: Quadratics, centre: Floats, regression: AgeRegression | None, efforts: Floats
+        cls, target: Target, quadratics: Quadratics, centre: Floats, regression: Regression | None, repeats: Floats
     ) -> "Sampler":
         """`centre` is a typical position."""
         model, state = target.model, tuned_state(target, quadratics.loci, centre)
         precisions = state.pieces["precision"].reshape(len(model.loci), -1).clip(0, 1e100)
-        variances = np.outer(np.exp(centre[target.fields.log_sigma2]) * target.relaxed, state.nodes["span"])
-        gives, points = 1 / (1 + variances * precisions), target.coordinates(centre)
+        variances = np.outer(target.variances(centre), state.nodes["span"])
+        shrinkages, points = 1 / (1 + variances * precisions), target.coordinates(centre)
 
         schedule = Schedule(target)
-        schedule.add_ages(target.all_ages(centre[target.fields.ages]), regression, efforts)
-        if state.whole["construction"] == CONDITIONAL:
+        schedule.add_ages(target.ages(centre), regression, repeats)
+        if model.time_prior.conditional and len(model.calibrations) > 1:
             schedule.add_squeezes(precisions.sum(axis=0))
         schedule.add_whole_tree(regression)
-        for index, couplings in enumerate(target.by_locus(quadratics.couplings)):
+        for index, couplings in enumerate(quadratics.couplings):
             found: Iterable[tuple[int, Ints, Floats]] = ()
-            if target.relaxed and target.has_likelihood and model.power > 0:
+            if model.clock.relaxed and model.has_likelihood and model.power > 0:
                 branch_variances = model.loci[index].tree.branch_lengths(variances[index])
                 found = ridges(quadratics.loci[index], points[index], 1 / (model.power * branch_variances))
-            if target.relaxed:
-                schedule.add_rates(index, state, gives[index], found)
+            if model.clock.relaxed:
+                schedule.add_rates(index, state, shrinkages[index], found)
             schedule.add_locus(index, state, couplings)
         moves = schedule.moves
-        seconds = sweep_seconds(model, moves, gives)
+        seconds = sweep_seconds(model, moves, shrinkages)
         passes = round(likelihood_seconds(model) / seconds) if model.likelihood == Likelihood.EXACT else 1
         return cls(target, state, moves, schedule.entries, min(max(passes, 1), MOST_PASSES), seconds)
 
@@ -77,57 +78,59 @@ class Task(NamedTuple):
     plan: Round
     steps: Floats
     blocks: Records | None  # None: sample the quadratic itself
-    columns: dict[str, int] | None  # None: whole positions
+    columns: dict[str, int] | None = None  # None: whole positions
+    modes: Modes | None = None
 
 
-class Outcome(NamedTuple):
+class RoundResult(NamedTuple):
     chain: Chain
     draws: Floats
     steps: Floats
     blocks: Records | None
     log_length_sums: Floats
-    times_wrong: Floats  # for each internal node, the draws in which it lacked its own calibration
+    times_wrong: Floats  # for each internal node, the draws in which its fossil was wrong
 
 
-def advance(sampler: Sampler, exact_data: Any, normaliser: Normaliser | None, task: Task) -> Outcome:
+def advance(sampler: Sampler, exact_data: Any, normaliser: Normaliser | None, task: Task) -> RoundResult:
     """Everything but the position is computed afresh, so that a resumed run repeats an unbroken one to the bit."""
     target, state, moves = sampler.target, sampler.state.copy(), sampler.moves.copy()
-    fields, position = target.fields, task.chain.position.copy()
+    table, position = target.model.parameters, task.chain.position.copy()
     moves["step"] = task.steps
     rng = np.random.Generator(np.random.PCG64(0))
     rng.bit_generator.state = task.chain.random_state
-    first = go_to(state, position) + state.loci["quadratic"].sum()
+    first = evaluate_at(state, position) + state.loci["quadratic"].sum()
     if not math.isfinite(first):
         raise AnalysisError("the chain stands where the posterior is 0; look for hard bounds that leave no room")
 
     correction = None if task.blocks is None else _correction(sampler, state, exact_data, task.blocks)
-    fossils = None if normaliser is None else Fossils.of(target.model, normaliser, state, moves)
-    width = max(fields.log_rates.start, max(task.columns.values()) + 1) if task.columns else fields.size
+    fossils = None if normaliser is None else Fossils.of(target.model, normaliser, moves)
+    modes = task.modes and task.modes._replace(point=task.modes.point.copy())
+    width = max(table.size_without_rates, max(task.columns.values()) + 1) if task.columns else table.size
     draws, sums = np.empty((task.plan.n_draws, width)), np.zeros(len(state.pieces))
-    iterate(state, moves, sampler.entries, correction, fossils, task.plan, rng, draws, sums)
+    iterate(state, moves, sampler.entries, correction, fossils, modes, task.plan, rng, draws, sums)
     write_position(state, correction is not None, position)
 
-    running = state.whole["log_prior"][0] + state.loci["quadratic"].sum()
-    fresh = go_to(state, position) + state.loci["quadratic"].sum()
+    running = state.scalars["log_prior"][0] + state.loci["quadratic"].sum()
+    fresh = evaluate_at(state, position) + state.loci["quadratic"].sum()
     if not abs(running - fresh) < DRIFT_TOLERANCE * (1 + 1e-2 * (abs(first) + abs(fresh))):
         raise AnalysisError(f"the running log posterior {running} has drifted from {fresh}; please report this fault")
-    return Outcome(
+    return RoundResult(
         Chain(position, dict(rng.bit_generator.state)),
         target.values(draws, task.columns) if task.columns else draws,
         moves["step"],
         None if correction is None else correction.blocks,
         sums,
-        (draws[:, fields.calibrations] != target.calibration_rows[target.model.tree.root :]).sum(axis=0),
+        target.part(draws, "wrong").sum(axis=0) if fossils else np.zeros(target.model.tree.n_tips - 1),
     )
 
 
 def _correction(sampler: Sampler, state: State, data: Any, blocks: Records) -> Correction:
     moves, loci = sampler.moves, state.loci
     active = np.flatnonzero(moves["end_locus"] > 0)
-    of_parameters = active[(moves["kind"][active] == SCALE) & (moves["branch"][active] >= 0)]
+    of_parameters = active[moves["kind"][active] == SUBSTITUTION]
     plain = np.concatenate([active, np.tile(of_parameters, 2 * len(active) // max(len(of_parameters), 1))])
     n_plain = max(len(blocks) // 4, len(of_parameters) // 2, 1)
-    room = np.zeros((loci["end_branch"] - loci["first_branch"]).max())
+    room = np.zeros((loci["end"] - loci["first_branch"]).max())
     correction = Correction(data, workspace(data), state.copy(), room, blocks.copy(), sampler.passes, n_plain, plain)
     for index, locus in enumerate(loci):
         locus["exact"] = propose_locus(state, correction, index)

@@ -1,41 +1,54 @@
 """Dispersed starting points that follow the data and respect the bounds."""
 
 import math
-from graphlib import TopologicalSorter
 
 import numpy as np
 
 from softclock.arrays import Floats
 from softclock.errors import InputError
 from softclock.likelihood.approximation import Quadratic
-from softclock.model.specification import Clock, Likelihood
+from softclock.model.parameters import Role
+from softclock.model.specification import Likelihood
+from softclock.model.tree import Tree
 from softclock.sampling.moves.jumps import N_BINS
-from softclock.sampling.posterior.position import FOSSIL_ERROR, LOG_MU_BAR, LOG_SIGMA2_BAR
 from softclock.sampling.target import Target
 
 SHORTEST = 0.05  # of the mean branch: keeps starting ages apart
+COMPOUND_WEIGHT = 0.01  # of a length that a locus measures only in a sum with others
 WRONG_FOSSIL, TOLERANCE = 5.0, 2.0  # in log density: what a wrong fossil costs, and how far behind a start may be
 
 
 def start(target: Target, quadratics: list[Quadratic], rng: np.random.Generator, by_clock: bool = False) -> Floats:
     """The quadratics' centres serve as estimates. The prior has none. `by_clock` lets the data overrule soft bounds."""
-    model, fields, tree = target.model, target.fields, target.model.tree
+    model, tree, table = target.model, target.model.tree, target.model.parameters
     lengths = [each.centre[: locus.tree.n_branches] for each, locus in zip(quadratics, model.loci, strict=False)]
-    parameters = np.concatenate([[], *(each.centre[len(own) :] for each, own in zip(quadratics, lengths, strict=True))])
     by_clock = by_clock and bool(lengths)
-    ages = _place_ages(target, _heights(target, lengths), rng, by_clock)
-    durations = tree.durations(ages)
-    position = np.zeros(fields.size)
-    position[fields.ages] = ages[tree.root :]
-    position[fields.calibrations] = target.calibration_rows[tree.root :]
+    heights = (_clock_heights if by_clock else _mean_paths)(tree, _pieces(target, lengths))
+    ages = _place_ages(target, heights, rng, by_clock)
+    log_rates = _log_rates(target, quadratics, lengths, tree.durations(ages))
+    parts: dict[str, Floats | float] = {"ages": ages[tree.root :], "fossil_error": 0.1}
+    parts["mu"], parts["rates"] = log_rates[:, tree.root], np.delete(log_rates, tree.root, axis=1)
+    parts["mu_bar"] = log_rates[:, tree.root].mean()
     if by_clock and model.fossil_error:
-        _drop_contradicted(target, ages, position[fields.calibrations])
-    position[fields.log_parameters] = np.log(parameters)
-    position[fields.log_birth] = -math.log(ages[tree.root])
-    position[FOSSIL_ERROR] = 0.1
+        parts["wrong"] = _contradicted(target, ages)
+    for row in table.with_role(Role.TIME_PRIOR):
+        parts[row.name] = row.time_power * math.log(ages[tree.root])
+    if prior := model.clock.sigma2_prior:
+        usual = prior.mean / (ages[tree.root] if prior.relative else 1)
+        parts["sigma2"] = parts["sigma2_bar"] = math.log(usual) + rng.normal(0, 0.5)
+        if lengths:  # any other sigma2 would hand the chain to the fossils, or to the clock, at once
+            shown = log_rates.var(axis=1) / (ages[tree.root] if model.clock.inherited else 1)
+            parts["sigma2"] = np.log(shown.clip(1e-6 * usual, usual if by_clock else 10 * usual))
+    position = table.join(parts)
+    for places, quadratic, own in zip(target.substitution_places, quadratics, lengths, strict=False):
+        position[places] = np.log(quadratic.centre[len(own) :])
+    return position
 
-    log_rates = position[fields.log_rates].reshape(len(model.loci), tree.n_nodes)
-    log_rates += math.log(model.rate_prior.mean)
+
+def _log_rates(target: Target, quadratics: list[Quadratic], lengths: list[Floats], durations: Floats) -> Floats:
+    """By locus and node; the root's is log mu."""
+    model = target.model
+    log_rates = np.full((len(model.loci), len(durations)), math.log(model.rate_prior.mean))
     for index, (estimates, quadratic) in enumerate(zip(lengths, quadratics, strict=True)):
         locus_tree = model.loci[index].tree
         times = locus_tree.branch_lengths(durations)
@@ -45,29 +58,43 @@ def start(target: Target, quadratics: list[Quadratic], rng: np.random.Generator,
             estimates = (changes * estimates + mu * times) / (changes + 1)
         seen = locus_tree.branch_of_piece >= 0
         log_rates[index] = math.log(mu)
-        if model.clock != Clock.STRICT:
+        if model.clock.relaxed:
             log_rates[index, seen] = np.log(estimates / times)[locus_tree.branch_of_piece[seen]]
-    position[fields.log_mu] = log_rates[:, tree.root]
-    position[LOG_MU_BAR] = log_rates[:, tree.root].mean()
-    if model.sigma2_prior:
-        usual = model.sigma2_prior.mean / (ages[tree.root] if model.sigma2_prior.relative else 1)
-        position[LOG_SIGMA2_BAR] = position[fields.log_sigma2] = math.log(usual) + rng.normal(0, 0.5)
-        if lengths:  # any other sigma2 would hand the chain to the fossils, or to the clock, at once
-            shown = log_rates.var(axis=1) / (ages[tree.root] if model.clock == Clock.CORRELATED else 1)
-            position[fields.log_sigma2] = np.log(shown.clip(1e-6 * usual, usual if by_clock else 10 * usual))
-    return position
+    return log_rates
 
 
-def _heights(target: Target, lengths: list[Floats]) -> Floats:
-    """Mean path lengths to the tips, in any unit, each node above its children."""
-    model, tree = target.model, target.model.tree
-    total, weight = np.zeros(tree.n_nodes), np.zeros(tree.n_nodes)
-    for locus, estimates in zip(model.loci, lengths, strict=False):
+def _pieces(target: Target, lengths: list[Floats]) -> list[float]:
+    """The species tree's branch lengths over all loci, in units of their mean."""
+    total, weight = np.zeros((2, target.model.tree.n_nodes))
+    for locus, estimates in zip(target.model.loci, lengths, strict=False):
         seen = locus.tree.branch_of_piece >= 0
         branch = locus.tree.branch_of_piece[seen]
-        total[seen] += (estimates / np.bincount(branch))[branch]
-        weight[seen] += estimates.mean()
-    pieces = np.divide(total, weight, out=np.ones(tree.n_nodes), where=weight > 0).tolist()
+        trust = np.where((n_pieces := np.bincount(branch)[branch]) > 1, COMPOUND_WEIGHT, 1)
+        total[seen] += trust * estimates[branch] / n_pieces
+        weight[seen] += trust * estimates.mean()
+    return np.divide(total, weight, out=np.ones(len(total)), where=weight > 0).tolist()
+
+
+def _clock_heights(tree: Tree, pieces: list[float]) -> Floats:
+    """By least squares, with errors in proportion to the lengths: a pass up the tree and one down."""
+    heights, variances = [0.0] * tree.n_nodes, [0.0] * tree.n_nodes
+    errors = [(piece + SHORTEST / 10) ** 2 for piece in pieces]
+    for node in reversed(tree.internal):
+        left, right = tree.children[node]
+        weight, other = 1 / (variances[left] + errors[left]), 1 / (variances[right] + errors[right])
+        share, variances[node] = 0.5 if node == tree.root else weight / (weight + other), 1 / (weight + other)
+        heights[node] = share * (heights[left] + pieces[left]) + (1 - share) * (heights[right] + pieces[right])
+    heights[tree.root] = max(heights[tree.root], SHORTEST)
+    for node, parent in enumerate(tree.parent[tree.root + 1 :].tolist(), tree.root + 1):
+        share = variances[node] / (variances[node] + errors[node]) * (parent != tree.root)
+        height = heights[node] + share * (heights[parent] - pieces[node] - heights[node])
+        gap = min(math.sqrt(errors[node]) / 10, heights[parent] / 100)
+        heights[node] = min(max(height, heights[parent] / 1000), heights[parent] - gap)
+    return np.array(heights)
+
+
+def _mean_paths(tree: Tree, pieces: list[float]) -> Floats:
+    """To the tips, each node above its children."""
     sizes, heights = np.ptp(tree.tip_range, axis=1).tolist(), [0.0] * tree.n_nodes
     for node in reversed(tree.internal):
         children = tree.children[node]
@@ -79,26 +106,21 @@ def _heights(target: Target, lengths: list[Floats]) -> Floats:
 
 
 def _place_ages(target: Target, heights: Floats, rng: np.random.Generator, by_clock: bool) -> Floats:
-    model, tree = target.model, target.model.tree
-    parents = {
-        index: {int(target.group_of[tree.parent[node]]) for node in group if node != tree.root}
-        for index, group in enumerate(target.groups)
-    }
-    order = list(TopologicalSorter(parents).static_order())
-    low, high = _windows(target, order, parents, by_clock)
-    ages, tilt = target.floors.copy(), rng.uniform(0.7, 1.4)
-    for index in order:
-        group = list(target.groups[index])
+    model, tree, free_ages = target.model, target.model.tree, target.model.free_ages
+    low, high = _windows(target, by_clock)
+    ages, tilt = free_ages.floors.copy(), rng.uniform(0.7, 1.4)
+    for index in free_ages.order:
+        group = list(free_ages.groups[index])
         if index == 0:
             density = model.calibrations[tree.root]
             shares = density.cdf([low[0], high[0]])
             age = float(density.quantile(shares[0] + rng.uniform(0.1, 0.7) * (shares[1] - shares[0])))
-            if by_clock and not target.floors.any():
+            if by_clock and not free_ages.floors.any():
                 age = _root_age_by_clock(target, heights / heights[tree.root], rng) or age
             top, share = min(high[0], 1.5 * max(low[0], age)), 0.5
         else:
             node = min(group, key=lambda member: ages[tree.parent[member]])
-            above, floor = ages[tree.parent[node]], target.floors[node]
+            above, floor = ages[tree.parent[node]], free_ages.floors[node]
             share = (heights[node] / heights[tree.parent[node]]) ** (1 if by_clock else tilt * rng.uniform(0.8, 1.25))
             top, age = min(high[index], above), floor + (above - floor) * share
         ages[group] = age if low[index] < age < top else low[index] + (top - low[index]) * share
@@ -108,8 +130,8 @@ def _place_ages(target: Target, heights: Floats, rng: np.random.Generator, by_cl
 def _root_age_by_clock(target: Target, ratios: Floats, rng: np.random.Generator) -> float:
     """Of the scales that suit one calibration, one that suits the others too, with a chance for the runners-up."""
     calibrations = target.model.calibrations
-    middles = np.exp(target.anchors["quantiles"][:, N_BINS // 2])
-    roots = middles / ratios[target.anchors["node"]]
+    middles = np.exp(target.histograms["quantiles"][:, N_BINS // 2])
+    roots = middles / ratios[target.histograms["node"]]
     scores = np.array([each.log_density(roots * ratios[node]) + np.log(roots) for node, each in calibrations.items()])
     if target.model.fossil_error:
         scores = np.maximum(scores, scores.max(axis=1, keepdims=True) - WRONG_FOSSIL)
@@ -117,8 +139,8 @@ def _root_age_by_clock(target: Target, ratios: Floats, rng: np.random.Generator)
     return float(roots[np.argmax(total + rng.gumbel(0, TOLERANCE, len(roots)))]) if np.isfinite(total).any() else 0.0
 
 
-def _drop_contradicted(target: Target, ages: Floats, rows: Floats) -> None:
-    """Mark as wrong the inner fossils that these ages miss, the worst first, as far as the model allows."""
+def _contradicted(target: Target, ages: Floats) -> Floats:
+    """1 for the inner fossils that these ages miss, the worst first, as far as the model allows."""
     model = target.model
     assert model.fossil_error
     misses = {
@@ -126,23 +148,22 @@ def _drop_contradicted(target: Target, ages: Floats, rows: Floats) -> None:
         for node, calibration in model.calibrations.items()
         if node != model.tree.root
     }
-    for node in sorted(misses, key=misses.__getitem__)[model.fossil_error.least_right :]:
-        if misses[node] > 0.49:
-            rows[node - model.tree.root] = -1
+    worst = sorted(misses, key=misses.__getitem__)[model.fossil_error.least_right :]
+    return np.isin(model.tree.internal, [node for node in worst if misses[node] > 0.49]).astype(float)
 
 
-def _windows(target: Target, order: list[int], parents: dict[int, set[int]], by_clock: bool) -> tuple[Floats, Floats]:
+def _windows(target: Target, by_clock: bool) -> tuple[Floats, Floats]:
     """For each free age, a range that leaves room for all below it. Soft bounds count unless they conflict."""
-    model = target.model
+    model, free_ages = target.model, target.model.free_ages
     for limits in ("limits", "hard_limits")[by_clock:]:
-        low, high = target.floors[target.leaders], np.full(len(order), math.inf)
+        low, high = free_ages.floors[free_ages.leaders], np.full(len(free_ages.order), math.inf)
         for node, calibration in model.calibrations.items():
-            index, (minimum, maximum) = target.group_of[node], getattr(calibration, limits)
+            index, (minimum, maximum) = free_ages.group_of[node], getattr(calibration, limits)
             low[index], high[index] = max(low[index], minimum), min(high[index], maximum)
-        for index in reversed(order):
-            for parent in parents[index]:
+        for index in reversed(free_ages.order):
+            for parent in free_ages.parents[index]:
                 low[parent] = max(low[parent], low[index])
         if (low < high).all():
             return low, high
-    clade = model.tree.describe(target.leaders[np.argmax(low >= high)])
+    clade = model.tree.describe(free_ages.leaders[np.argmax(low >= high)])
     raise InputError(f"the hard maximum on {clade} is below a hard minimum or a tip inside it; loosen one of them")

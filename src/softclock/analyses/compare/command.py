@@ -19,31 +19,22 @@ from softclock.config.analysis import Analysis
 from softclock.config.units import has_dates, unit_name
 from softclock.errors import AnalysisError, InputError
 from softclock.formats.table import format_tsv
-from softclock.model.specification import Likelihood, LocusPrior, Model
+from softclock.model.priors import LocusPrior
+from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.runs import saved_draws
-from softclock.runs.checkpoint import fingerprint
 from softclock.runs.destination import Destination
+from softclock.runs.identity import describe_model, fingerprint
 from softclock.runs.result import Result
 from softclock.sampling.diagnostics import Diagnostics
 from softclock.sampling.draws import Draws
-from softclock.sampling.sample import sample_age_prior
+from softclock.sampling.sample import prior_of_ages, sample_age_prior
 from softclock.sampling.settings import ChainSettings
 from softclock.sampling.status import Observer, Status
 
 log = logging.getLogger("softclock")
 
 RUNS_ON_A_CLUSTER = 16  # at once; each is steered from a thread here, so that its files are written here
-_TIME_PRIOR = (
-    "tree",
-    "calibrations",
-    "root_age",
-    "root_has_fossil",
-    "birth_death",
-    "tip_ages",
-    "braces",
-    "fossil_error",
-)
 
 
 def compare(
@@ -192,7 +183,7 @@ class _Runs:
 
         def identity(each: Analysis) -> str:
             settings = each.settings | ({"seed": ""} if each.seed_drawn else {})
-            parts = settings, sorted(each.inputs.values()), saved_draws.describe_model(each.model)
+            parts = settings, sorted(each.inputs.values()), describe_model(each.model)
             return json.dumps(parts, sort_keys=True, default=lambda number: number.tolist())
 
         return result if not result.partial and identity(result.analysis) == identity(analysis) else None
@@ -255,8 +246,7 @@ def _with_prior(result: Result, prior: Draws) -> Result:
 
 
 def _time_prior_key(model: Model) -> str:
-    described = saved_draws.describe_model(model)
-    return "" if model.likelihood == Likelihood.NONE else repr([described[part] for part in _TIME_PRIOR])
+    return "" if model.likelihood == Likelihood.NONE else repr(describe_model(prior_of_ages(model)))
 
 
 def _age_prior(analysis: Analysis) -> Draws:

@@ -9,11 +9,11 @@ import numpy as np
 from softclock.arrays import Floats, Ints
 from softclock.config.units import has_dates, shown, unit_name
 from softclock.formats.table import format_cell, format_screen, printable
+from softclock.model.parameters import age_column
 from softclock.model.tree import Tree
 from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, TRUNCATED, CalibrationReview, review_calibrations
 from softclock.runs.result import CHECK_COLUMNS, Result, Table, left_out, node_name, table_of
 from softclock.runs.verdict import POOR_APPROXIMATION
-from softclock.sampling.draws import age_column
 
 REJECTED = 0.95  # of what the other calibrations predict lies beyond one of a calibration's limits
 NAME_WIDTH = 38

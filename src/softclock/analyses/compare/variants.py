@@ -15,8 +15,8 @@ from softclock.formats.control import KEYS, Control
 from softclock.formats.findings import Findings
 from softclock.formats.species_tree import SpeciesTree
 from softclock.model.calibrations import Calibration
+from softclock.model.parameters import age_column
 from softclock.runs.result import node_name
-from softclock.sampling.draws import age_column
 
 Varied = Mapping[str, Iterable[object] | str]
 
@@ -120,7 +120,7 @@ def leave_each_out(whole: Variant) -> tuple[list[Variant], list[str]]:
                     "without one the prior is improper. "
                     + (
                         "To see what it does, give --vary RootAge=... several values."
-                        if root_age is model.calibrations[node]
+                        if not model.root_has_fossil
                         else "To leave it out too, add a loose maximum to fall back on, with --set RootAge=..."
                     )
                 )
@@ -129,16 +129,16 @@ def leave_each_out(whole: Variant) -> tuple[list[Variant], list[str]]:
             notes.append(
                 f"Without its own calibration the root falls back on RootAge = {analysis.settings['RootAge']}."
             )
-        n_fossils = sum(calibration is not root_age for calibration in kept.values())
+        root_has_fossil = model.root_has_fossil and node != model.tree.root
+        n_fossils = len(kept) - (not root_has_fossil)
         errors = model.fossil_error if n_fossils else None
         reduced = replace(
             model,
             calibrations=kept,
             root_age=root_age,
+            root_has_fossil=root_has_fossil,
             fossil_error=errors and replace(errors, least_right=min(errors.least_right, n_fossils)),
         )
-        if model.tip_ages is None:  # psi is idle while there are fossils, and must not wake when the last one goes
-            reduced = replace(reduced, birth_death=replace(model.birth_death, serial_sampling=0.0))
         notices = (*analysis.notices, f"Leaving out the calibration on {name}.")
         without = replace(analysis, model=reduced, notices=notices)
         variants.append(replace(whole, label=f"without {name}", analysis=without, dropped=node))

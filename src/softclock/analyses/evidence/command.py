@@ -19,8 +19,8 @@ from softclock.errors import InputError
 from softclock.model.loci import Alignment, Characters
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
-from softclock.runs.checkpoint import fingerprint
 from softclock.runs.destination import Destination
+from softclock.runs.identity import fingerprint
 from softclock.sampling.settings import ChainSettings
 from softclock.sampling.status import Observer, Status
 from softclock.sampling.stepping_stones import Stone, first_powers, further_powers, sample_stone

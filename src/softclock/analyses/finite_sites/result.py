@@ -14,7 +14,6 @@ from softclock.config.analysis import Analysis
 from softclock.config.units import shown, unit_name
 from softclock.formats.findings import counted
 from softclock.formats.table import format_screen, printable
-from softclock.model.specification import Clock
 from softclock.runs.result import Table, left_out, table_of
 from softclock.runs.width_fit import fit_widths
 from softclock.runs.widths import Intervals
@@ -174,7 +173,7 @@ class FiniteSites:
                 f"With {self.n_sites:,} sites, {counted(n_short, 'node is', 'nodes are')} short of {goal}. To reach it "
                 f"everywhere takes {slowest}; that is an extrapolation."
             )
-        if self.analysis.model.clock != Clock.STRICT:
+        if self.analysis.model.clock.relaxed:
             text += " These are longer sequences of the same loci; more loci would lower the limit itself."
         return text
 

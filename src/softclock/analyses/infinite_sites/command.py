@@ -27,7 +27,7 @@ from softclock.formats.control import Control
 from softclock.formats.findings import Findings
 from softclock.formats.fixed_distances import read_fixed_heights, read_fixed_lengths
 from softclock.model.loci import Locus, LocusTree
-from softclock.model.specification import Clock, Likelihood
+from softclock.model.specification import Likelihood
 from softclock.parallel import Executor
 from softclock.runs.destination import Destination
 from softclock.runs.run_record import format_command_record
@@ -95,7 +95,7 @@ def _load(path: Path, overrides: Mapping[str, object], asked: bool | str | Path)
             f"{path}: with TipDate and the strict clock, exact distances fix the rate and every age, so the limit is a "
             "point; use `softclock run`, or set clock = 2"
         )
-    name = "FixedDsClock1.txt" if model.clock == Clock.STRICT else "FixedDsClock23.txt"
+    name = "FixedDsClock1.txt" if not model.clock.relaxed else "FixedDsClock23.txt"
     if not asked and model.likelihood != Likelihood.NONE:
         require_data(analysis, f"; or use --fixed-distances to read {name}")
         notice = "The distances are estimated from the data."
@@ -116,10 +116,10 @@ def _from_file(
     analysis: Analysis, file: Path, executor: Executor, observe: Observer | None
 ) -> StrictLimit | RelaxedLimit:
     model, tree = analysis.model, analysis.model.tree
-    if model.clock != Clock.STRICT:
+    if model.clock.relaxed:
         return relaxed_limit(analysis, read_fixed_lengths(file, tree, len(model.loci)), executor, observe)
     heights, roots = read_fixed_heights(file, tree, len(model.loci))
-    for group in model.braces or ():
+    for group in model.constraints.braces:
         if np.ptp(heights[list(group)]):
             raise InputError(
                 f"{file}: {tree.describe(group[0])} shares its age with other nodes in {analysis.control_file}; "

@@ -17,7 +17,7 @@ from softclock.errors import InputError
 from softclock.formats.findings import counted, listing
 from softclock.likelihood.fit import free_lengths, saturated_branches
 from softclock.model.loci import Alignment, BranchFit, Characters, Locus
-from softclock.model.specification import Clock, Likelihood, Model
+from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.sampling.status import Observer
 
@@ -36,12 +36,12 @@ def n_sites(locus: Locus) -> int:
 
 def is_a_point(model: Model) -> bool:
     """Under the strict clock, dated tips and exact distances give the rate, and with it every age."""
-    return model.clock == Clock.STRICT and dated_tips(model)
+    return not model.clock.relaxed and dated_tips(model)
 
 
 def require_limit(analysis: Analysis) -> None:
     """What can be refused before any work is done."""
-    if analysis.model.clock == Clock.STRICT and analysis.model.fossil_error:
+    if not analysis.model.clock.relaxed and analysis.model.fossil_error:
         raise InputError(
             f"{analysis.control_file}: the strict clock's limit is not computed with fossilerror; remove that line "
             "and the fossils that a run finds wrong, or set clock = 2"
@@ -76,7 +76,7 @@ def _limit(analysis: Analysis, executor: Executor, observe: Observer | None) -> 
     """With distances that are estimated from each locus's Hessian, or else from its data."""
     model = analysis.model
     model = replace(model, loci=tuple(locus for locus in model.loci if len(species_with_data(locus)) > 1))
-    if model.clock == Clock.STRICT:
+    if not model.clock.relaxed:
         distances = clock_distances(model, executor)
         saturated = [
             index

@@ -11,9 +11,10 @@ from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.config.units import unit_name
 from softclock.formats.table import format_screen
+from softclock.model.parameters import age_column
 from softclock.runs.result import STATISTICS, Result, Table, left_out, table_of
 from softclock.runs.verdict import Verdict
-from softclock.sampling.draws import Draws, age_column
+from softclock.sampling.draws import Draws
 
 NOT_THE_POSTERIOR = "These ages are the limit for infinitely long sequences, not the posterior for the data at hand."
 _N_QUANTILES = 2000

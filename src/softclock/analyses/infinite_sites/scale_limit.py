@@ -5,7 +5,6 @@ This is equation 16 of dos Reis & Yang (2013), for any number of loci, by quadra
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +13,10 @@ from softclock.analyses.infinite_sites.result import RootAge
 from softclock.arrays import Floats
 from softclock.errors import InputError
 from softclock.jit import kernel
-from softclock.model.locus_prior import loci_log_density
-from softclock.model.specification import Clock, Likelihood, Model
-from softclock.sampling.posterior.position import go_to
+from softclock.model.priors import loci_log_density
+from softclock.model.specification import Model
+from softclock.sampling.posterior.update import evaluate_at
+from softclock.sampling.sample import prior_of_ages
 from softclock.sampling.target import Target
 
 # A cell of the grid is halved until it holds at most the first share of the mass, and is level to within the second.
@@ -32,7 +32,7 @@ class Distances(NamedTuple):
 
 def dated_tips(model: Model) -> bool:
     """Then the data measure the rate, and leave no scale open."""
-    return model.tip_ages is not None and bool(np.ptp(model.tip_ages))
+    return model.constraints.tip_ages is not None and bool(np.ptp(model.constraints.tip_ages))
 
 
 def root_age(model: Model, distances: Distances, tolerances: tuple[float, float] = FINE) -> RootAge:
@@ -45,18 +45,15 @@ def root_age(model: Model, distances: Distances, tolerances: tuple[float, float]
 
 def _log_density(model: Model, distances: Distances) -> Callable[[Floats], Floats]:
     """Of the log of the root's age, up to a constant."""
-    target = Target(replace(model, clock=Clock.STRICT, likelihood=Likelihood.NONE, loci=model.loci[:1]))
-    state, fields, prior = target.state([]), target.fields, model.rate_prior
-    position = np.zeros(fields.size)  # its rate stays put, and so adds a constant
-    position[fields.calibrations] = target.calibration_rows[model.tree.root :]
+    bare, prior = prior_of_ages(model), model.rate_prior
+    state, n_ages = Target(bare).state([]), len(model.free_ages.groups)
 
-    def of_ages(log_age: float) -> float:
-        position[fields.ages] = math.exp(log_age) * distances.ratios
-        return go_to(state, position)
+    def of_ages(log_age: float) -> float:  # its rate stays put, and so adds a constant
+        return evaluate_at(state, bare.parameters.join({"ages": math.exp(log_age) * distances.ratios}))
 
     def log_density(log_ages: Floats) -> Floats:
         of_rates = _log_rate_priors(prior.shape, prior.rate, prior.concentration, prior.iid, distances.roots, log_ages)
-        return np.array([of_ages(log_age) for log_age in log_ages]) + of_rates + len(target.groups) * log_ages
+        return np.array([of_ages(log_age) for log_age in log_ages]) + of_rates + n_ages * log_ages
 
     return log_density
 

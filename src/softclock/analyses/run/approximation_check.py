@@ -22,15 +22,15 @@ from softclock.formats.table import format_cell
 from softclock.likelihood.approximation import Quadratic
 from softclock.likelihood.incremental import pack, propose, workspace
 from softclock.model.loci import Alignment, Locus
-from softclock.model.specification import Likelihood, Model, Substitution, Transform
-from softclock.model.substitution import describe, parameter_priors, with_priors
+from softclock.model.parameters import age_column
+from softclock.model.specification import Likelihood, Model, Transform
+from softclock.model.substitution import Substitution, describe, parameter_names, parameter_priors, with_priors
 from softclock.parallel import Executor
 from softclock.runs.result import node_name
 from softclock.runs.verdict import Approximation
 from softclock.sampling.adaptation.cost import likelihood_seconds
 from softclock.sampling.chains import FIRST_WINDOWS, Chains
-from softclock.sampling.draws import Draws, age_column
-from softclock.sampling.posterior.position import LOG_LIKELIHOOD
+from softclock.sampling.draws import Draws
 from softclock.sampling.progress import Progress
 from softclock.sampling.settings import ChainSettings
 from softclock.sampling.stopping import N_BATCHES, batch_shares
@@ -109,7 +109,7 @@ def check_approximation(analysis: Analysis, draws: Draws, chains: Chains | None,
     parameters = list(executor.map(_best_parameters, sites, exact.substitution))
     if scores := _scored_alike(chains, parameters, chains.tuned_columns.keys() - {"lnL"}):
         return _passed(scores, exact.substitution)
-    start = None if is_quick(exact) else _carried_over(chains, parameters)
+    start = None if is_quick(exact) else _carried_over(chains, exact, parameters)
     return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor, start))
 
 
@@ -155,7 +155,7 @@ def _scores(chains: Chains, parameters: list[Floats]) -> Iterator[_Scores]:
         drawn = zip(*map(target.coordinates, positions), strict=True)
         points = [[np.append(point, own) for point in each] for each, own in zip(drawn, parameters, strict=True)]
         exact = sum(chains.executor.map(_exact, zip(model.loci, points, strict=True), model.substitution))
-        errors = np.append(errors, model.power * (exact - positions[:, LOG_LIKELIHOOD]))
+        errors = np.append(errors, model.power * (exact - target.part(positions, "lnL")[:, 0]))
         values = np.vstack([values, target.values(positions, columns)])
         shifts = (errors - errors.mean()) @ (values - values.mean(axis=0)) / len(errors) / values.std(axis=0)
         error = float(errors.std())
@@ -204,19 +204,25 @@ def _exact(substitution: Substitution, site: tuple[Locus, list[Floats]]) -> Floa
     return np.array([propose(data, work, 0, point, point[locus.tree.n_branches :]) for point in points])
 
 
-def _carried_over(chains: Chains, parameters: list[Floats]) -> Progress:
+def _carried_over(chains: Chains, exact: Model, parameters: list[Floats]) -> Progress:
     """The approximate chains' places and tuning, with the substitution parameters that the exact model adds."""
-    earlier, at, logs = chains.progress, chains.target.fields.log_parameters.start, np.log(np.concatenate(parameters))
-    centre = np.insert(earlier.centre, at, logs)
+    assert exact.substitution
+    earlier, added = chains.progress, dict(zip(parameter_names(exact.substitution), np.log(parameters).T, strict=True))
+
+    def extended(position: Floats) -> Floats:
+        return exact.parameters.join(chains.target.model.parameters.split(position) | added)
+
+    centre = extended(earlier.centre)
     return Progress(
         earlier.seed,
-        tuple(each._replace(position=np.insert(each.position, at, logs)) for each in earlier.chains[:BRIEF_CHAINS]),
+        tuple(each._replace(position=extended(each.position)) for each in earlier.chains[:BRIEF_CHAINS]),
         centre,
-        earlier.efforts,
+        earlier.repeats,
         expansion=centre,
         regression=earlier.regression,
         keys=earlier.keys,
         steps=earlier.steps,
+        modes=earlier.modes,
         window=len(FIRST_WINDOWS) - 1,
         end=FIRST_WINDOWS[-1],
     )

@@ -4,7 +4,6 @@ import logging
 from contextlib import ExitStack
 from pathlib import Path
 
-from softclock.analyses.check import describe_age_prior
 from softclock.analyses.hessian import Hessians, hessian
 from softclock.analyses.run.effective_prior import with_prior
 from softclock.analyses.run.outputs import claim_outputs, write_outputs
@@ -79,7 +78,7 @@ def _introduce(analysis: Analysis) -> None:
         model.tree.n_tips,
         counted(len(model.loci), "locus", "loci"),
         counted(len(model.calibrations), "calibration"),
-        model.clock.name.lower(),
+        model.clock.name,
         likelihood,
-        describe_age_prior(model),
+        model.time_prior.summary,
     )

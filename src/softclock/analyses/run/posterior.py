@@ -113,7 +113,7 @@ def sample_quietly(analysis: Analysis) -> Result:
 
 def _warn_of_input(model: Model, executor: Executor) -> list[str]:
     warnings = review_hessians(model)
-    if model.likelihood in (Likelihood.EXACT, Likelihood.APPROXIMATE) and not _quiet.get():
+    if model.has_likelihood and not _quiet.get():
         warnings += root_warnings(model, executor)
     for warning in warnings:
         log.warning("%s", warning)

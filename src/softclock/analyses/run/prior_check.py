@@ -12,14 +12,15 @@ from softclock.analyses.infinite_sites.scale_limit import dated_tips
 from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.formats.findings import listing
-from softclock.model.birth_death import kernel_quantiles, kernel_shape
-from softclock.model.specification import Gamma, LocusPrior, Model
+from softclock.model.priors import Gamma, LocusPrior
+from softclock.model.specification import Model
+from softclock.model.time_priors import BirthDeath
 from softclock.reporting.conflicts import review_calibrations
 from softclock.runs.result import node_name
 from softclock.sampling.draws import Draws
 
 TAIL = 0.01  # of the prior, beyond the posterior's median
-LARGE_PULL = 0.75  # in posterior standard deviations
+LARGE_SHIFT = 0.75  # in posterior standard deviations
 LOPSIDED, CHANCE = 0.15, 4.0  # the ages' mean quantile under BDparas, from either end; in standard errors from a half
 N_DRAWS = 200
 
@@ -37,7 +38,7 @@ def prior_warnings(analysis: Analysis, draws: Draws) -> Iterator[str]:
             "The tips' dates do not hold the root's age below the maximum of its calibration, so that maximum sets the "
             "means and the older limits. Give the tightest that you can defend, and report how the dates vary with it."
         )
-    priors: dict[str, Gamma | None] = {"mu": model.rate_prior, "sigma2": model.sigma2_prior}
+    priors: dict[str, Gamma | None] = {"mu": model.rate_prior, "sigma2": model.clock.sigma2_prior}
     if substitution := model.substitution:
         priors |= {"kappa": substitution.kappa_prior, "alpha": substitution.alpha_prior}
     for name, prior in priors.items():
@@ -78,24 +79,24 @@ def _fought_side(prior: Gamma, values: Floats, ages: Floats) -> str:
     if below <= 1 - TAIL and (below >= TAIL or prior.shape <= 1):
         return ""
     logs = np.log(values.ravel())
-    pulled, log_prior = np.column_stack([logs, ages.reshape(len(logs), -1)]), prior.log_density_of_log(logs)
-    pulls = (log_prior - log_prior.mean()) @ pulled / len(logs) / pulled.std(axis=0)
-    return ("more" if below > TAIL else "less") if abs(pulls).max() > LARGE_PULL else ""
+    columns, log_prior = np.column_stack([logs, ages.reshape(len(logs), -1)]), prior.log_density_of_log(logs)
+    shifts = (log_prior - log_prior.mean()) @ columns / len(logs) / columns.std(axis=0)
+    return ("more" if below > TAIL else "less") if abs(shifts).max() > LARGE_SHIFT else ""
 
 
 def _birth_death_warnings(model: Model, draws: Draws) -> Iterator[str]:
     """Under the process, the uncalibrated ages' quantiles are uniform."""
-    tree, process, dated = model.tree, model.birth_death, model.tip_ages is not None
-    free = np.array([node for node in tree.internal if node not in model.calibrations], dtype=np.int64)
-    if model.braces is not None or process.birth_prior or not len(free):
+    tree, process, dated = model.tree, model.time_prior, model.constraints.tip_ages is not None
+    groups = [index for index, node in enumerate(model.free_ages.leaders) if node not in model.calibrations]
+    if not isinstance(process, BirthDeath) or process.parameters or not groups:
         return
-    ages = np.concatenate(draws.ages)
-    ages = ages[:: -(-len(ages) // N_DRAWS)]
-    starts = np.zeros(len(free))
-    if model.tip_ages is not None and process.serial_sampling:
-        starts = tree.flanking_ages(model.tip_ages)[free]
-    shape = kernel_shape(process, dated)
-    quantile = np.mean([kernel_quantiles(*shape, starts, row[free - tree.root], row[0]) for row in ages])
+    ages, free = np.concatenate(draws.ages), model.free_ages.leaders[groups]
+    ages, starts = ages[:: -(-len(ages) // N_DRAWS)], process.starts(tree, model.free_ages)[groups]
+    logs = [
+        process.log_masses(starts, row[free - tree.root]) - process.log_masses(starts, 0 * starts + row[0])
+        for row in ages
+    ]
+    quantile = np.exp(logs).mean()
     if min(quantile, 1 - quantile) < LOPSIDED and abs(quantile - 0.5) * math.sqrt(12 * len(free)) > CHANCE:
         side, pull = ("younger", "older") if quantile < 0.5 else ("older", "younger")
         cure = "auto"

@@ -32,7 +32,11 @@ class _ClockFit(NamedTuple):
     def of(cls, model: Model, locus: Locus, branches: Floats) -> "_ClockFit":
         tree, tips, lengths = locus.tree.tree, locus.tree.tips, node_lengths(locus.tree, branches)
         counted = np.isin(tips, species_with_data(locus))
-        ages = model.tip_ages[tips] if model.tip_ages is not None and np.ptp(model.tip_ages[tips[counted]]) else None
+        ages = (
+            model.constraints.tip_ages[tips]
+            if model.constraints.tip_ages is not None and np.ptp(model.constraints.tip_ages[tips[counted]])
+            else None
+        )
         return cls(tree, lengths, rootings(tree, lengths, counted, ages), tree.children[tree.root][0])
 
 
@@ -43,7 +47,7 @@ def root_warnings(model: Model, executor: Executor) -> Iterator[str]:
         for locus in model.loci
         if (locus.fit or isinstance(locus.data, Alignment))
         and locus.tree.species_node[locus.tree.tree.root] == model.tree.root
-        and len(species_with_data(locus)) >= FEWEST_TIPS + (model.tip_ages is not None)
+        and len(species_with_data(locus)) >= FEWEST_TIPS + (model.constraints.tip_ages is not None)
     ]
     loci = sorted(loci, key=lambda locus: -locus.tree.n_branches)[:MOST_LOCI]
     lengths = executor.map(free_lengths, loci, model.substitution)

@@ -19,12 +19,11 @@ from softclock.formats.newick import format_newick
 from softclock.formats.phylip_writer import write_characters, write_sequences
 from softclock.formats.size_limits import require_memory
 from softclock.formats.table import Row, format_tsv
-from softclock.model.clocks import draw_rates
 from softclock.model.loci import Alignment, Characters, Locus
+from softclock.model.parameters import age_column
 from softclock.model.substitution import alphabet_of, describe, parameter_names
 from softclock.parallel import Executor
 from softclock.runs.destination import Destination
-from softclock.sampling.draws import age_column
 
 FOLDER, CONTROL, ALIGNMENT = "simulated", "simulated.ctl", "alignment.phy"
 
@@ -56,7 +55,7 @@ class Simulation:
         n_sites = sum(plan.n_sites for plan in scenario.loci)
         text = (
             f"Simulated {counted(len(self.data), 'locus', 'loci')}, {counted(n_sites, 'site')} in all, for "
-            f"{tree.n_tips:,} species, under {describe(scenario.substitution)} and the {scenario.clock.name.lower()} "
+            f"{tree.n_tips:,} species, under {describe(scenario.substitution)} and the {scenario.clock.name} "
             f"clock.\nThe root's true age is {scenario.ages[tree.root]:.4g}, and the seed was {scenario.seed}."
         )
         if not self.control:
@@ -100,7 +99,8 @@ def simulate(
 
 def _simulate_locus(scenario: Scenario, patterns: bool, index: int) -> tuple[Floats, Data]:
     plan, rng = scenario.loci[index], np.random.default_rng([scenario.seed, 1 + index])
-    rates = draw_rates(scenario.clock, scenario.tree, scenario.ages, plan.mu, plan.sigma2, rng)
+    rates = plan.mu * scenario.clock.draw(scenario.tree, scenario.ages, plan.sigma2, rng)
+    rates[scenario.tree.root] = plan.mu
     lengths = plan.tree.branch_lengths(rates * scenario.tree.durations(scenario.ages))
     if plan.frequencies is None:
         return rates, evolve_characters(plan.tree, lengths, plan.n_sites, rng, plan.population_variance)

@@ -11,6 +11,7 @@ from softclock.arrays import Floats
 from softclock.config.data import DUMMY_SITES
 from softclock.config.files import InputFiles
 from softclock.config.load import load
+from softclock.config.priors import read_clock
 from softclock.config.rate_scale import USUAL_HEIGHT, mean_height, root_depth
 from softclock.config.run_keys import read_seed
 from softclock.config.substitution_keys import read_substitution
@@ -23,12 +24,12 @@ from softclock.formats.size_limits import MAX_LOCI, MAX_SITES, MAX_TIPS
 from softclock.formats.species_tree import read_lone_tree
 from softclock.formats.text import read_text
 from softclock.model.calibrations import Calibration
+from softclock.model.clocks import Clock
 from softclock.model.loci import DNA, Alignment, Characters, LocusTree
-from softclock.model.locus_prior import draw_over_loci
-from softclock.model.specification import Clock, Substitution
 from softclock.model.substitution import (
     NUCLEOTIDE_MODELS,
     PROTEIN_MODELS,
+    Substitution,
     alphabet_of,
     parameter_names,
     parameter_priors,
@@ -45,7 +46,6 @@ _LOG_RATE_VARIANCE = 0.1  # of a branch; under correlated rates, from the root t
 _NUCLEOTIDE_FREQUENCIES = (0.28, 0.22, 0.31, 0.19)
 _MOST_EXACT_TIPS = 30  # larger trees get a control file for the approximate likelihood
 _ROUNDING = 1e-3  # how far, as a share of the root's age, a tip of a time tree may miss the present
-_CLOCKS = {clock.value: clock.name.lower() for clock in Clock}
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Scenario:
     seed: int
     tree: Tree
     ages: Floats  # of every node
-    clock: Clock
+    clock: type[Clock]
     substitution: Substitution
     loci: tuple[LocusPlan, ...]
     settings: dict[str, str]  # of a control file that dates the data
@@ -126,7 +126,7 @@ def stated_scenario(options: Options, overrides: dict[str, object]) -> Scenario:
             control.assume("alpha", str(_ALPHA))
     if "alpha" in control and "ncatG" not in control and "+g" not in control.text("model").lower():
         control.assume("ncatG", "5")
-    seed, clock = read_seed(control)[0], Clock(control.choice("clock", 2, _CLOCKS))
+    seed, clock = read_seed(control)[0], read_clock(control, 2)
     n_loci = control.integer("ndata", 1, 1, MAX_LOCI)
     alpha = control.number("alpha", _ALPHA, 0, math.inf, "0 for one rate, or more for gamma rates among sites")
     substitution, settings, files = _model_keys(control, InputFiles(control.path, control.findings))
@@ -135,8 +135,8 @@ def stated_scenario(options: Options, overrides: dict[str, object]) -> Scenario:
     tree, ages, labels = _time_tree(options, rng)
     root_age, n_plans = ages[tree.root], n_loci + bool(options.characters)
     mu = _for_each_locus("rate", options.rate or _HEIGHT / root_age, n_plans)
-    usual_sigma2 = _LOG_RATE_VARIANCE / (root_age if clock == Clock.CORRELATED else 1)
-    sigma2 = _for_each_locus("sigma2", options.sigma2 or usual_sigma2 * (clock != Clock.STRICT), n_plans)
+    usual_sigma2 = _LOG_RATE_VARIANCE / (root_age if clock.inherited else 1)
+    sigma2 = _for_each_locus("sigma2", options.sigma2 or usual_sigma2 * clock.relaxed, n_plans)
     parameters = np.array([*_exchange_parameters(options, substitution), *[alpha] * (substitution.n_classes > 1)])
     frequencies, n_sites = _frequencies(options, substitution), options.sites or _SITES
     trees = _locus_trees(tree, n_loci, options.missing or 0, rng)
@@ -147,9 +147,9 @@ def stated_scenario(options: Options, overrides: dict[str, object]) -> Scenario:
         loci.append(LocusPlan(LocusTree.of(tree), options.characters, mu[-1], sigma2[-1], np.zeros(0), None))
 
     exact = tree.n_tips <= _MOST_EXACT_TIPS or options.characters or n_sites < max(2 * tree.n_tips, DUMMY_SITES)
-    chosen = {"treefile": "calibrated.tree", "usedata": "1" if exact else "2", "clock": str(clock.value)}
+    chosen = {"treefile": "calibrated.tree", "usedata": "1" if exact else "2", "clock": str(clock.number or clock.name)}
     priors = {"BDparas": "1 1 0 conditional", "rgene_gamma": _gamma_around(mu.mean())}
-    if clock == Clock.STRICT:
+    if not clock.relaxed:
         options.refuse(["sigma2"], "rates do not vary under the strict clock")
     else:
         priors["sigma2_gamma"] = _gamma_around(sigma2.mean())
@@ -198,11 +198,9 @@ def prior_scenario(path: Path, options: Options, overrides: dict[str, object]) -
             files[settings[key]] = source.read_bytes()
 
     rng, tree, n_loci = np.random.default_rng([seed, 0]), model.tree, len(model.loci)
-    tip_ages = np.zeros(tree.n_tips) if model.tip_ages is None else model.tip_ages
-    ages = np.concatenate([tip_ages, sample_age_prior(model, seed, ess=100).ages[0, -1]])
-    mu = draw_over_loci(model.rate_prior, n_loci, rng)
-    sigma2 = draw_over_loci(model.sigma2_prior, n_loci, rng) if model.sigma2_prior else np.zeros(n_loci)
-    sigma2 /= ages[tree.root] if model.sigma2_prior and model.sigma2_prior.relative else 1
+    ages = np.append(model.free_ages.floors[: tree.n_tips], sample_age_prior(model, seed, ess=100).ages[0, -1])
+    mu, prior = model.rate_prior.draw(n_loci, ages[tree.root], rng), model.clock.sigma2_prior
+    sigma2 = prior.draw(n_loci, ages[tree.root], rng) if prior else np.zeros(n_loci)
     trees = (
         _locus_trees(tree, n_loci, options.missing, rng) if options.missing else [locus.tree for locus in model.loci]
     )
@@ -219,7 +217,9 @@ def prior_scenario(path: Path, options: Options, overrides: dict[str, object]) -
         if isinstance(data, Alignment):
             n_sites, frequencies = round(data.n_sites), frequencies if options.frequencies else state_counts(data)
         loci.append(LocusPlan(locus_tree, n_sites, rate, variance, parameters, frequencies))
-    return Scenario(seed, tree, ages, model.clock, substitution, tuple(loci), settings, files, list(analysis.inputs))
+    return Scenario(
+        seed, tree, ages, type(model.clock), substitution, tuple(loci), settings, files, list(analysis.inputs)
+    )
 
 
 def _option(name: str) -> str:

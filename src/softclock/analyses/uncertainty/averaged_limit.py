@@ -14,7 +14,6 @@ from softclock.analyses.infinite_sites.result import AveragedLimit, RelaxedLimit
 from softclock.analyses.infinite_sites.scale_limit import ROUGH, Distances, root_age
 from softclock.analyses.run.posterior import Sampled, sample_unchecked
 from softclock.arrays import Floats
-from softclock.model.specification import Clock
 from softclock.parallel import Executor
 from softclock.runs.destination import Destination
 from softclock.runs.result import Result
@@ -36,7 +35,7 @@ def averaged_limit(
     """What is finished is kept in `destination`, and not done again."""
     finite = sampled.result
     analysis = replace(finite.analysis, warnings=frozenset(), resume=False)  # the run's verdict has them
-    if analysis.model.clock == Clock.STRICT:
+    if not analysis.model.clock.relaxed:
         ratios, roots = drawn_distances(finite)
         chosen = np.linspace(0, len(ratios) - 1, STRICT_SETS).astype(int)
         widths = [root_age(analysis.model, Distances(ratios[at], roots[at]), ROUGH).width * ratios[at] for at in chosen]
@@ -53,7 +52,7 @@ def averaged_limit(
     if tuned.result.partial:
         raise KeyboardInterrupt
     tuned.finish()
-    starts = np.delete(positions, chains.target.fields.log_parameters, axis=1)
+    starts = np.array([fixed.model.parameters.join(chains.target.model.parameters.split(each)) for each in positions])
     saved = SavedReplicates(destination.folder, fixed.model, fixed.chain, starts.tobytes()) if destination else None
     assert tuned.chains
     return AveragedLimit(RelaxedLimit.of(tuned.result), _widths(tuned.result, tuned.chains, starts, saved, observe))

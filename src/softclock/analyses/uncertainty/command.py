@@ -16,7 +16,6 @@ from softclock.analyses.writing import destination_if_asked, write_tables
 from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.config.load import load
-from softclock.model.specification import Clock
 from softclock.parallel import Executor
 from softclock.runs.destination import Destination
 from softclock.runs.result import Result
@@ -62,7 +61,7 @@ def run_and_limit(analysis: Analysis, executor: Executor, observe: Observer | No
     def checkpoints(part: str) -> AbstractContextManager[Destination | None]:
         return destination_if_asked(part, False, folder and folder / "uncertainty-checkpoints" / part)
 
-    if analysis.model.clock == Clock.STRICT and not is_a_point(analysis.model):
+    if not analysis.model.clock.relaxed and not is_a_point(analysis.model):
         require_linked_ages(analysis.model)
     with checkpoints("run") as destination:
         analysis = with_first_seed(analysis, destination.folder) if destination else analysis
@@ -80,7 +79,7 @@ def run_and_limit(analysis: Analysis, executor: Executor, observe: Observer | No
 def _scale_widths(finite: Result) -> Floats | None:
     """w_0: the one-dimensional limit, with the ages and the loci's heights in the ratios of their posterior means."""
     model, distances = finite.analysis.model, mean_distances(finite)
-    if model.clock == Clock.STRICT or model.fossil_error:
+    if not model.clock.relaxed or model.fossil_error:
         return None
     return np.zeros(len(distances.ratios)) if dated_tips(model) else root_age(model, distances).width * distances.ratios
 

@@ -12,10 +12,9 @@ from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.config.units import shown, unit_name
 from softclock.formats.table import format_screen, printable
-from softclock.model.specification import Clock
+from softclock.model.parameters import age_column
 from softclock.runs.result import Result, Table, left_out, node_name, table_of
 from softclock.runs.widths import Intervals
-from softclock.sampling.draws import age_column
 
 EXCEEDS, EXCEEDS_BY_CHANCE = "w_inf exceeds w", "w_inf exceeds w, within Monte Carlo error"
 _CHANCE = 3  # standard errors
@@ -78,7 +77,7 @@ class Uncertainty:
     def shares(self) -> dict[str, Floats]:
         """Of each node's variance, by source. They add up to 1."""
         table = self.table
-        if self.analysis.model.clock == Clock.STRICT:
+        if not self.analysis.model.clock.relaxed:
             return {"fossils": table["u_F"], "sites": table["u_S"]}
         if self.scale_widths is None:
             return {"fossils and rates": table["u_F"], "sites": table["u_S"]}
@@ -155,7 +154,7 @@ class Uncertainty:
         caveats = []
         if self.scale_widths is not None:
             caveats.append("u_rates, the part of u_F that only more loci remove, is an approximation.")
-        elif self.analysis.model.clock != Clock.STRICT:
+        elif self.analysis.model.clock.relaxed:
             caveats.append("u_F includes variation in rates, whose part is not estimated with fossilerror.")
         if EXCEEDS in self.table["note"]:
             caveats.append("A width is no exact measure of variance, so w_inf can exceed w. There u_F is 1.")

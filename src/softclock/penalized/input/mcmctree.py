@@ -15,7 +15,8 @@ from softclock.formats.findings import counted, listing
 from softclock.formats.notation import is_fixed
 from softclock.formats.size_limits import MAX_SITES
 from softclock.model.loci import Alignment, Locus
-from softclock.model.specification import Likelihood, Substitution
+from softclock.model.specification import Likelihood
+from softclock.model.substitution import Substitution
 from softclock.parallel import Executor
 from softclock.penalized.densities import Anchor, with_densities
 from softclock.penalized.input import keys as pl_keys
@@ -40,7 +41,7 @@ def problem_of_control(
         or (not model.loci[0].data and not model.loci[0].fit)
     ):
         raise InputError(f"{path}: this file uses no data, or no calibrations; set usedata = 1 or 2")
-    if model.braces:
+    if model.constraints.braces:
         raise InputError(f"{path}: nodes cannot share an age here; add --set duplication=0 to date them apart")
     loci = [locus for locus in model.loci if locus.fit or isinstance(locus.data, Alignment)]
     if len(loci) < len(model.loci):
@@ -53,7 +54,9 @@ def problem_of_control(
         )
 
     lower, upper = np.zeros(tree.n_nodes), np.full(tree.n_nodes, np.inf)
-    lower[: tree.n_tips] = upper[: tree.n_tips] = 0 if model.tip_ages is None else model.tip_ages
+    lower[: tree.n_tips] = upper[: tree.n_tips] = (
+        0 if model.constraints.tip_ages is None else model.constraints.tip_ages
+    )
     densities = {node: given for node, given in model.calibrations.items() if not is_fixed(given)}
     for node in model.calibrations.keys() - densities.keys():
         lower[node], upper[node] = model.calibrations[node].limits

@@ -5,23 +5,23 @@ They set the length of a round, which must not hang on the clock, and so the dra
 
 import numpy as np
 
-from softclock.arrays import Floats
+from softclock.arrays import Floats, Records
 from softclock.model.loci import Alignment
 from softclock.model.specification import Likelihood, Model
-from softclock.sampling.moves.ages import SQUEEZE, SWAP
-from softclock.sampling.posterior.state import Records
-from softclock.sampling.target import LEAST_GIVE
+from softclock.sampling.moves.kinds import SCALE, SQUEEZE, SWAP, TIME_PRIOR
+from softclock.sampling.moves.rates import LEAST_SHRINKAGE
 
 PER_MOVE, PER_AGE, PER_PIECE, PER_BRANCH, PER_MATRIX_ENTRY = 60e-9, 25e-9, 15e-9, 50e-9, 0.05e-9
 PER_PARTIAL, PER_TRANSITION = 0.02e-9, 5e-9  # for each pair of states, in each rate class
 
 
-def sweep_seconds(model: Model, moves: Records, gives: Floats) -> float:
-    entries = np.minimum(np.maximum(moves["stop"] - moves["start"], 1) / moves["period"], len(model.tree.parent))
+def sweep_seconds(model: Model, moves: Records, shrinkages: Floats) -> float:
+    everywhere = (moves["kind"] >= SCALE) | np.isin(moves["kind"], (SQUEEZE, SWAP, TIME_PRIOR))
+    entries = np.where(everywhere, model.tree.n_nodes, moves["stop"] - moves["start"]).clip(1) / moves["period"]
     entries /= np.where(moves["kind"] == SQUEEZE, min(max(len(model.calibrations) / 3, 1), 20), 1)
     entries /= np.where(moves["kind"] == SWAP, 30, 1)
     per_entry = PER_AGE + (moves["end_locus"] - moves["first_locus"]) * piece_seconds(
-        model, float(np.mean(gives > LEAST_GIVE))
+        model, float(np.mean(shrinkages > LEAST_SHRINKAGE))
     )
     return float(moves["repeats"] @ (PER_MOVE / moves["period"] + entries * per_entry)) + _length_seconds(model)
 

@@ -16,57 +16,57 @@ TOLERATED_STIFFENING = 0.5  # by leaving out followers that hardly move
 
 
 @dataclass(frozen=True, eq=False)
-class AgeRegression:
+class Regression:
     """Each free age's log height on its parent's and on the mean log mu."""
 
     parent: Ints  # -1 for the root
-    lean: Floats  # the coefficient of the parent
+    on_parent: Floats  # the coefficient of the parent
     residual: Floats  # variance
-    pace: Floats  # the coefficient of the mean log mu in a regression on that alone
+    on_mu: Floats  # the coefficient of the mean log mu in a regression on that alone
 
     @classmethod
-    def fit(cls, log_heights: Floats, log_mu: Floats, parent: Ints) -> "AgeRegression":
+    def fit(cls, log_heights: Floats, log_mu: Floats, parent: Ints) -> "Regression":
         heights, mu = log_heights - log_heights.mean(axis=0), log_mu - log_mu.mean()
-        pace = mu @ heights / (mu @ mu + 1e-12)
-        heights = heights - np.outer(mu, pace)
+        on_mu = mu @ heights / (mu @ mu + 1e-12)
+        heights = heights - np.outer(mu, on_mu)
         above = heights[:, parent] * (parent >= 0)
-        lean = ((above * heights).mean(axis=0) / ((above * above).mean(axis=0) + 1e-12)).clip(0, 3)
-        return cls(parent, lean, ((heights - lean * above) ** 2).mean(axis=0) + 1e-12, pace.clip(-3, 3))
+        on_parent = ((above * heights).mean(axis=0) / ((above * above).mean(axis=0) + 1e-12)).clip(0, 3)
+        return cls(parent, on_parent, ((heights - on_parent * above) ** 2).mean(axis=0) + 1e-12, on_mu.clip(-3, 3))
 
 
-def _precision(regression: AgeRegression) -> tuple[list[float], list[dict[int, float]]]:
+def _precision(regression: Regression) -> tuple[list[float], list[dict[int, float]]]:
     """The diagonal of the precision matrix, and its other entries with their signs turned."""
     diagonal = (1 / regression.residual).tolist()
     couplings: list[dict[int, float]] = [{} for _ in diagonal]
-    for child, (parent, lean, residual) in enumerate(
-        zip(regression.parent.tolist(), regression.lean.tolist(), regression.residual.tolist(), strict=True)
+    for child, (parent, on_parent, residual) in enumerate(
+        zip(regression.parent.tolist(), regression.on_parent.tolist(), regression.residual.tolist(), strict=True)
     ):
         if parent >= 0:
-            couplings[child][parent] = couplings[parent][child] = lean / residual
-            diagonal[parent] += lean * lean / residual
+            couplings[child][parent] = couplings[parent][child] = on_parent / residual
+            diagonal[parent] += on_parent * on_parent / residual
     return diagonal, couplings
 
 
-def smooth_pace(regression: AgeRegression, calibrated: set[int]) -> Floats:
+def smooth_mu_slopes(regression: Regression, calibrated: set[int]) -> Floats:
     """Only calibrations keep an age from going with 1 / mu. So the others' departures are interpolated between those,
     which spares short branches the regression's noise."""
     pivot, couplings = _precision(regression)
-    departure, pull = regression.pace + 1, [0.0] * len(pivot)
+    departure, load = regression.on_mu + 1, [0.0] * len(pivot)
     edges = _explore(couplings, 0)[1:]
     for node, source in reversed(edges):
         coupling = couplings[node][source]
         if node in calibrated:
-            pull[source] += coupling * departure[node]
+            load[source] += coupling * departure[node]
         else:
             pivot[source] -= coupling**2 / pivot[node]
-            pull[source] += coupling * pull[node] / pivot[node]
+            load[source] += coupling * load[node] / pivot[node]
     for node, source in edges:
         if node not in calibrated:
-            departure[node] = (pull[node] + couplings[node][source] * departure[source]) / pivot[node]
+            departure[node] = (load[node] + couplings[node][source] * departure[source]) / pivot[node]
     return departure - 1
 
 
-def directions(regression: AgeRegression) -> Iterator[tuple[int, dict[int, float]]]:
+def directions(regression: Regression) -> Iterator[tuple[int, dict[int, float]]]:
     """For each free age, the weights of the ages that move with it; its own is 1."""
     diagonal, couplings = _precision(regression)
     parts = [0]

@@ -1,4 +1,4 @@
-"""The quadratic that stands in for a locus's exact likelihood, and how the moves are cut into blocks for it."""
+"""The quadratic surrogate of a locus's exact likelihood, and how the moves are cut into blocks for it."""
 
 from itertools import pairwise
 from statistics import NormalDist
@@ -6,22 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softclock.arrays import Floats
+from softclock.arrays import Floats, Records
 from softclock.likelihood.approximation import LOG, SQRT, Quadratic
 from softclock.likelihood.exact import curvature
 from softclock.likelihood.fit import fit_branches
 from softclock.likelihood.incremental import pack, propose, workspace
 from softclock.model.loci import Alignment, BranchFit, Locus
-from softclock.model.specification import Substitution
-from softclock.sampling.moves.ages import SCALE
+from softclock.model.substitution import Substitution
 from softclock.sampling.moves.correction import BLOCK
-from softclock.sampling.posterior.state import Records
+from softclock.sampling.moves.kinds import SCALE
 
 LONG_BRANCH = 0.25  # beyond this, saturation makes the likelihood nearer a Gaussian in the log than in the root
 MOST_LOG_WEIGHT = 10.0  # the likelihood of more changes than this is near enough a Gaussian in the root
 PARAMETER_OFFSET = 0.1  # the likelihood levels off as alpha nears 0
-PROBES, CLIFF = 0.02 * 1.5 ** np.arange(14), 2.0  # steps in a log parameter, taken until lnL falls by this much
-BLOCK_DIFFICULTY = 1.2  # the variance of a block's log ratio, for an acceptance of 58%
+PROBES, STEEP_FALL = 0.02 * 1.5 ** np.arange(14), 2.0  # steps in a log parameter, taken until lnL falls by this much
+BLOCK_VARIANCE = 1.2  # the variance of a block's log ratio, for an acceptance of 58%
 
 
 class Surrogate(NamedTuple):
@@ -51,7 +50,7 @@ def surrogate(substitution: Substitution | None, corrected: bool, site: tuple[Lo
     quadratic = Quadratic.expansion(
         fit, np.where(short, SQRT, LOG), np.where(is_branch, 0, PARAMETER_OFFSET), log_weight
     )
-    _respect_cliffs(quadratic, locus, substitution)
+    _fit_plateaus(quadratic, locus, substitution)
     np.fill_diagonal(quadratic.curvature, -abs(quadratic.curvature.diagonal()))
     if site[1] is None or not corrected:  # the first is never corrected, and nothing else would stop a runaway
         quadratic.curvature[:] = _concave(quadratic.curvature.astype(float))
@@ -59,22 +58,22 @@ def surrogate(substitution: Substitution | None, corrected: bool, site: tuple[Lo
     return Surrogate(quadratic, couplings)
 
 
-def _respect_cliffs(quadratic: Quadratic, locus: Locus, substitution: Substitution | None) -> None:
+def _fit_plateaus(quadratic: Quadratic, locus: Locus, substitution: Substitution | None) -> None:
     """On a plateau, as for a small alpha, derivatives do not see the fall beyond it. There, fit a parabola to that."""
     n_branches, point = locus.tree.n_branches, quadratic.centre
     data = pack([locus], substitution)
     work = workspace(data)
 
-    def height(index: int, factor: float) -> float:
+    def log_likelihood(index: int, factor: float) -> float:
         moved = point.copy()
         moved[index] *= factor
         return propose(data, work, 0, moved, moved[n_branches:])
 
     for index in range(n_branches, len(point)):
-        top, rises, chords = height(index, 1), [], []
+        top, rises, chords = log_likelihood(index, 1), [], []
         for sign in (-1, 1):
             for factor in np.exp(sign * PROBES):
-                if (fall := top - height(index, factor)) > CLIFF:
+                if (fall := top - log_likelihood(index, factor)) > STEEP_FALL:
                     break
             rises.append(np.log((point[index] * factor + PARAMETER_OFFSET) / (point[index] + PARAMETER_OFFSET)))
             chords.append(-fall / rises[-1])
@@ -84,38 +83,38 @@ def _respect_cliffs(quadratic: Quadratic, locus: Locus, substitution: Substituti
 
 
 def _concave(hessian: Floats) -> Floats:
-    """With every direction that curves upwards turned over, so that the stand-in has no way out."""
+    """With every direction that curves upwards turned over, so that the surrogate has no way out."""
     scale = np.sqrt(abs(hessian.diagonal()) + 1e-3)
     values, vectors = np.linalg.eigh(hessian / np.outer(scale, scale))
     return (vectors * -abs(values)) @ vectors.T * np.outer(scale, scale)
 
 
-def first_difficulties(moves: Records) -> Floats:
+def first_variances(moves: Records) -> Floats:
     """A guess at the variance that each move adds to its block's log ratio."""
     return np.where(moves["kind"] >= SCALE, 0.05, 0.02)
 
 
-def cut_blocks(moves: Records, difficulties: Floats) -> Records:
+def cut_blocks(moves: Records, variances: Floats) -> Records:
     """Runs of moves on the same loci: a wider block would be refused more often, and save no evaluation."""
     n_loci = moves["end_locus"].max()
     ends = np.where(moves["end_locus"] == 0, n_loci, moves["end_locus"])
     cuts, load = [0], 0.0
     new_loci = (np.diff(moves["first_locus"], prepend=0) != 0) | (np.diff(ends, prepend=ends[0]) != 0)
-    for index, (difficulty, forced) in enumerate(zip(difficulties.tolist(), new_loci, strict=True)):
-        if forced or (load > 0 and load + difficulty > BLOCK_DIFFICULTY):
+    for index, (variance, forced) in enumerate(zip(variances.tolist(), new_loci, strict=True)):
+        if forced or (load > 0 and load + variance > BLOCK_VARIANCE):
             cuts.append(index)
             load = 0.0
-        load += difficulty
+        load += variance
     blocks = np.zeros(len(cuts), BLOCK)
     blocks["start"], blocks["stop"] = np.array(list(pairwise([*cuts, len(moves)]))).T
     blocks["first_locus"], blocks["end_locus"] = moves["first_locus"][cuts], ends[cuts]
     return blocks
 
 
-def revise_difficulties(difficulties: Floats, blocks: Records) -> Floats:
+def revise_variances(variances: Floats, blocks: Records) -> Floats:
     """Scale each block's moves halfway to what its acceptance shows."""
-    expected = np.add.reduceat(difficulties, blocks["start"])
+    expected = np.add.reduceat(variances, blocks["start"])
     shares = (blocks["accepted"] + 0.5) / (blocks["tried"] + 1)
     shown = np.array([4 * NormalDist().inv_cdf(share / 2) ** 2 for share in shares])
     factors = np.sqrt(shown / expected.clip(1e-9)).clip(0.4, 4)
-    return (difficulties * np.repeat(factors, blocks["stop"] - blocks["start"])).clip(1e-4, BLOCK_DIFFICULTY)
+    return (variances * np.repeat(factors, blocks["stop"] - blocks["start"])).clip(1e-4, BLOCK_VARIANCE)

@@ -5,73 +5,59 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softclock.arrays import Bools, Floats, Ints
+from softclock.arrays import Bools, Floats, Ints, Record, Records
 from softclock.jit import bare_kernel, inline_kernel
 from softclock.model.calibrations import calibration_log_density
-from softclock.model.fossil_errors import Normaliser, chance_of_enough, log_normaliser
+from softclock.model.fossil_errors import Normaliser, chance_of_enough, fallible_nodes, log_normaliser
 from softclock.model.specification import Model
-from softclock.sampling.moves.ages import LEAP
-from softclock.sampling.moves.jumps import draw_leap
-from softclock.sampling.moves.metropolis import accepts, close, propose_move
-from softclock.sampling.posterior.ages import score_ages
-from softclock.sampling.posterior.state import Record, Records, State, copy_state
+from softclock.sampling.moves.ages import stretch_ages
+from softclock.sampling.moves.jumps import draw_jump
+from softclock.sampling.moves.kinds import JUMP
+from softclock.sampling.moves.metropolis import accepts, complete
+from softclock.sampling.posterior.ages import rescore_ages
+from softclock.sampling.posterior.state import State, keep_or_undo
+from softclock.sampling.posterior.update import close, log_posterior_ratio, score_ages
 
 MOST_REMEMBERED = 16  # fossils, for which every subset's normaliser is kept
 
 
 class Fossils(NamedTuple):
     normaliser: Normaliser
-    rows: Ints  # of the normaliser, for each calibration that may be wrong
-    choices: Ints  # for each, its row of State.calibrations when wrong and when right
+    nodes: Ints  # whose calibrations may be wrong
+    rows: Ints  # of the normaliser, for each
     p: float
     q: float
     least_right: int
     right: Bools
     integrals: Floats
     remembered: Floats  # log normalisers, by the bits of a subset
-    leaps: Ints  # the moves to draw from for `leap_with_fossils`
-    backup: State
+    jumps: Ints  # the moves to draw from for `jump_with_fossils`
 
     @classmethod
-    def of(cls, model: Model, normaliser: Normaliser, state: State, moves: Records) -> "Fossils":
+    def of(cls, model: Model, normaliser: Normaliser, moves: Records) -> "Fossils":
         assert model.fossil_error
-        nodes, order = normaliser.nodes.tolist(), list(model.calibrations)
-        fallible, error = fallible_nodes(model), model.fossil_error
-        choices = [(len(order) if node == model.tree.root else -1, order.index(node)) for node in fallible]
-        leaps = np.flatnonzero(moves["kind"] == LEAP)
-        of_the_tree = leaps[moves["mu_weight"][leaps] != 0]
+        nodes, fallible, error = normaliser.nodes.tolist(), fallible_nodes(model), model.fossil_error
+        jumps = np.flatnonzero(moves["kind"] == JUMP)
+        of_the_tree = jumps[moves["mu_weight"][jumps] != 0]
         return cls(
             normaliser,
+            np.array(fallible, dtype=np.int64),
             np.array([nodes.index(node) for node in fallible], dtype=np.int64),
-            np.array(choices, dtype=np.int64).reshape(-1, 2),
             float(error.p),
             float(error.q),
             error.least_right,
-            np.isin(nodes, order),
+            np.isin(nodes, list(model.calibrations)),
             np.ones((len(nodes) + 1, normaliser.carry.shape[1] + 1)),
             np.full(2 ** len(fallible) if len(fallible) <= MOST_REMEMBERED else 0, math.nan),
-            np.concatenate([leaps, np.tile(of_the_tree, len(leaps) // 2)]),
-            state.copy(),
+            np.concatenate([jumps, np.tile(of_the_tree, len(jumps) // 2)]),
         )
-
-
-def fallible_nodes(model: Model) -> list[int]:
-    """The root's fossil can be wrong only if RootAge stands behind it."""
-    root = model.tree.root
-    root_has_both = model.root_age is not None and model.calibrations[root] is not model.root_age
-    return [node for node in sorted(model.calibrations) if node != root or root_has_both]
-
-
-@inline_kernel
-def _node(state: State, fossils: Fossils, index: int) -> Record:
-    return state.nodes[fossils.normaliser.nodes[fossils.rows[index]]]
 
 
 @inline_kernel
 def _n_right(state: State, fossils: Fossils) -> int:
     count = 0
-    for index in range(fossils.rows.size):
-        count += _node(state, fossils, index).calibration == fossils.choices[index, 1]
+    for index in fossils.nodes:
+        count += not state.nodes[index].wrong
     return count
 
 
@@ -79,9 +65,8 @@ def _n_right(state: State, fossils: Fossils) -> int:
 def _log_normaliser(state: State, fossils: Fossils) -> float:
     """For the calibrations that are right now."""
     subset = 0
-    for index in range(fossils.rows.size):
-        row = fossils.rows[index]
-        fossils.right[row] = _node(state, fossils, index).calibration == fossils.choices[index, 1]
+    for index, row in enumerate(fossils.rows):
+        fossils.right[row] = not state.nodes[fossils.nodes[index]].wrong
         subset = 2 * subset + fossils.right[row]
     if fossils.remembered.size and not math.isnan(fossils.remembered[subset]):
         return fossils.remembered[subset]
@@ -94,84 +79,82 @@ def _log_normaliser(state: State, fossils: Fossils) -> float:
 @bare_kernel
 def _log_weight(state: State, fossils: Fossils) -> float:
     """The prior's factor for the set of calibrations that are right now."""
-    error, n_right = state.whole[0].fossil_error, _n_right(state, fossils)
+    error, n_right = state.scalars[0].fossil_error, _n_right(state, fossils)
     if n_right < fossils.least_right:
         return -math.inf
     return n_right * (math.log1p(-error) - math.log(error)) - _log_normaliser(state, fossils)
 
 
 @bare_kernel
-def update_fossils(state: State, fossils: Fossils, rng: np.random.Generator) -> None:
-    whole, n_fossils = state.whole[0], fossils.rows.size
-    prior = score_ages(state)
-    weight = _log_weight(state, fossils)
-    for _ in range(n_fossils if fossils.remembered.size else n_fossils // 4):
-        index = int(rng.random() * n_fossils)
-        node = _node(state, fossils, index)
-        was = node.calibration
-        node.calibration = fossils.choices[index, 0] + fossils.choices[index, 1] - was
-        new_prior, new_weight = score_ages(state), _log_weight(state, fossils)
-        if accepts(new_prior - prior + new_weight - weight, rng):
-            whole.log_prior += new_prior - prior
-            prior, weight = new_prior, new_weight
-        else:
-            node.calibration = was
-    score_ages(state)
-    n_right = _n_right(state, fossils)
-    error = rng.beta(fossils.p + n_fossils - n_right, fossils.q + n_right)
-    before = chance_of_enough(n_fossils, fossils.least_right, whole.fossil_error)
-    if 0 < error < 1 and accepts(math.log(before / chance_of_enough(n_fossils, fossils.least_right, error)), rng):
-        whole.fossil_error = error
+def decide(state: State, log_ratio: float, rng: np.random.Generator) -> bool:
+    """End a move on all loci."""
+    accepted = accepts(log_ratio, rng)
+    close(state, 0, state.loci.size, accepted)
+    return accepted
 
 
 @bare_kernel
-def leap_with_fossils(state: State, fossils: Fossils, move: Record, entries: Records, rng: np.random.Generator) -> bool:
-    """Let go of the calibrations that the leap moves, leap, and draw afresh which of them are right.
+def flip_fossils(state: State, fossils: Fossils, rng: np.random.Generator) -> None:
+    n_fossils, weight = fossils.nodes.size, _log_weight(state, fossils)
+    for _ in range(n_fossils if fossils.remembered.size else n_fossils // 4):
+        node = state.nodes[fossils.nodes[int(rng.random() * n_fossils)]]
+        node.wrong = 1 - node.wrong
+        rescore_ages(state)
+        new_weight = _log_weight(state, fossils) if score_ages(state) else -math.inf
+        if decide(state, log_posterior_ratio(state, 0.0) + new_weight - weight, rng):
+            weight = new_weight
+
+
+@bare_kernel
+def redraw_fossil_error(state: State, fossils: Fossils, rng: np.random.Generator) -> None:
+    """From its conditional distribution, but for the demand that enough fossils be right."""
+    scalars, n_fossils, n_right = state.scalars[0], fossils.nodes.size, _n_right(state, fossils)
+    before = chance_of_enough(n_fossils, fossils.least_right, scalars.fossil_error)
+    scalars.fossil_error = error = rng.beta(fossils.p + n_fossils - n_right, fossils.q + n_right)
+    log_ratio = math.log(before / chance_of_enough(n_fossils, fossils.least_right, error))
+    keep_or_undo(scalars, 0 < error < 1 and accepts(log_ratio, rng))
+
+
+@bare_kernel
+def jump_with_fossils(state: State, fossils: Fossils, move: Record, entries: Records, rng: np.random.Generator) -> bool:
+    """Jump, and draw afresh which of the calibrations that it moves are wrong.
 
     One at a time they could not change sides: a tight fossil that holds is a thousand times likelier right than wrong.
     """
-    whole, n_loci = state.whole[0], state.loci.size
-    copy_state(state, fossils.backup, 0, n_loci)
-    before, log_ratio = score_ages(state), -_log_weight(state, fossils)
-    for index in range(fossils.rows.size):
-        if _is_moved(state, fossils, move, index):
-            node, chance = _node(state, fossils, index), _chance_right(state, fossils, index)
-            log_ratio += math.log(chance if node.calibration == fossils.choices[index, 1] else 1 - chance)
-            node.calibration = fossils.choices[index, 0]
-    change = score_ages(state) - before
-    step, log_hastings = draw_leap(state, move.first_anchor, move.end_anchor, rng)
-    log_jacobian, prior, quadratic = propose_move(state, move, entries, step) if change > -math.inf else (0.0, 0.0, 0.0)
-    close(state, 0, n_loci, True)
-    if change + prior > -math.inf:
-        change += prior - score_ages(state)
-        for index in range(fossils.rows.size):
-            if _is_moved(state, fossils, move, index):
-                chance = _chance_right(state, fossils, index)
-                right = rng.random() < chance
-                log_ratio -= math.log(chance if right else 1 - chance)
-                _node(state, fossils, index).calibration = fossils.choices[index, int(right)]
-        change += score_ages(state)
-        log_ratio += log_hastings + log_jacobian + change + _log_weight(state, fossils) + whole.power * quadratic
-        if accepts(log_ratio, rng):
-            whole.log_prior += change
-            return True
-    copy_state(fossils.backup, state, 0, n_loci)
-    return False
+    moved = range(state.histograms[move.first_histogram].node, state.histograms[move.end_histogram - 1].node + 1)
+    step, log_ratio = draw_jump(state, move.first_histogram, move.end_histogram, rng)
+    log_ratio += release_fossils(state, fossils, moved)
+    log_ratio += stretch_ages(state, move, entries, step)
+    state.scalars[0].n_moved = state.scalars[0].n_nodes
+    log_ratio += redraw_fossils(state, fossils, moved, rng)
+    return decide(state, log_ratio + complete(state, move, entries, step, state.scalars[0].power), rng)
+
+
+@bare_kernel
+def release_fossils(state: State, fossils: Fossils, nodes: range) -> float:
+    """Before the ages move: these nodes' part in the log ratio. `redraw_fossils` gives their part after."""
+    log_ratio = -_log_weight(state, fossils)
+    for index in fossils.nodes:
+        if nodes.start <= index < nodes.stop:
+            chance = _chance_right(state, state.nodes[index])
+            log_ratio += math.log(1 - chance if state.nodes[index].wrong else chance)
+    return log_ratio
+
+
+@bare_kernel
+def redraw_fossils(state: State, fossils: Fossils, nodes: range, rng: np.random.Generator) -> float:
+    rescore_ages(state)
+    for index in fossils.nodes:
+        if nodes.start <= index < nodes.stop:
+            state.nodes[index].wrong = not rng.random() < _chance_right(state, state.nodes[index])
+    return -release_fossils(state, fossils, nodes)
 
 
 @inline_kernel
-def _is_moved(state: State, fossils: Fossils, move: Record, index: int) -> bool:
-    node = fossils.normaliser.nodes[fossils.rows[index]]
-    return state.anchors[move.first_anchor].node <= node <= state.anchors[move.end_anchor - 1].node
-
-
-@inline_kernel
-def _chance_right(state: State, fossils: Fossils, index: int) -> float:
+def _chance_right(state: State, node: Record) -> float:
     """Roughly, at the ages as they are: without its fossil, an inner node's age is about uniform below the root's."""
-    whole, age = state.whole[0], _node(state, fossils, index).age
-    fallback, own = fossils.choices[index, 0], fossils.choices[index, 1]
-    if_wrong = -math.log(state.nodes[whole.root].age)
-    if fallback >= 0:
-        if_wrong = calibration_log_density(state.calibrations[fallback], age)
-    odds = math.exp(if_wrong - calibration_log_density(state.calibrations[own], age))
-    return (1 - whole.fossil_error) / (1 - whole.fossil_error + whole.fossil_error * odds)
+    error, if_wrong = state.scalars[0].fossil_error, -math.log(state.nodes[state.scalars[0].root].age)
+    if node.fallback >= 0:
+        if_wrong = calibration_log_density(state.calibrations[node.fallback], node.age)
+    odds = math.exp(if_wrong - calibration_log_density(state.calibrations[node.calibration], node.age))
+    return (1 - error) / (1 - error + error * odds)

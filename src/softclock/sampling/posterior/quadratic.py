@@ -1,6 +1,6 @@
-"""The quadratic log likelihood, kept up to date as branch lengths move.
+"""The quadratic log likelihood, kept up to date as its coordinates move.
 
-With `pull` at hand, a proposal costs only the branches that it changes; an accepted one costs their rows.
+With the gradient at hand, a proposal costs only the coordinates that it changes; an accepted one costs their rows.
 """
 
 import math
@@ -8,32 +8,32 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from softclock.arrays import Floats
+from softclock.arrays import Floats, Record
 from softclock.jit import inline_kernel, vector_kernel
 from softclock.likelihood.approximation import transformed
-from softclock.sampling.posterior.state import Record, State
+from softclock.sampling.posterior.state import State, touch_coordinate
 
 
 @inline_kernel
-def update_quadratic(state: State, index: int, first_touched: int) -> float:
-    """The change at one locus, from its branches that were touched from `first_touched` on."""
-    locus, end_touched = state.loci[index], state.whole[0].n_branches
-    change, lowest = 0.0, locus.end_branch
-    for position in range(first_touched, end_touched):
-        row = state.touched_branches[position]
-        branch = state.branches[row]
-        if branch.log_length != branch.old_log_length:
-            branch.length = math.exp(branch.log_length)
-            branch.z = transformed(branch.length, branch.transform, branch.constant) - branch.centre
-            state.shift[row] = branch.z - branch.old_z
-            change += branch.log_weight * (branch.log_length - branch.old_log_length)
+def update_quadratic(state: State, index: int) -> float:
+    """The change at one locus, from the coordinates that are touched but not scored."""
+    locus, touched = state.loci[index], range(state.scalars[0].scored_coordinates, state.scalars[0].n_coordinates)
+    change, lowest = 0.0, locus.end
+    for position in touched:
+        row = state.touched_coordinates[position]
+        moved = state.coordinates[row]
+        if moved.log_value != moved.old_log_value:
+            moved.value = math.exp(moved.log_value)
+            moved.z = transformed(moved.value, moved.transform, moved.constant) - moved.centre
+            state.shift[row] = moved.z - moved.old_z
+            change += moved.log_weight * (moved.log_value - moved.old_log_value)
             lowest = min(lowest, row)
-    for position in range(first_touched, end_touched):
-        row = state.touched_branches[position]
+    for position in touched:
+        row = state.touched_coordinates[position]
         shift = state.shift[row]
         if shift != 0:
             origin = _row_origin(locus, row)
-            slope = state.pull[row] + state.curvature[origin + row] * shift / 2
+            slope = state.gradient[row] + state.curvature[origin + row] * shift / 2
             if row > lowest:
                 slope += _dot(state.curvature[origin + lowest : origin + row], state.shift[lowest:row])
             change += shift * slope
@@ -42,9 +42,48 @@ def update_quadratic(state: State, index: int, first_touched: int) -> float:
 
 
 @inline_kernel
+def end_shifts(state: State, keep: bool) -> None:
+    for position in range(state.scalars[0].n_coordinates):
+        row = state.touched_coordinates[position]
+        if keep and state.shift[row] != 0:
+            locus = state.loci[state.coordinates[row].locus]
+            first, end, origin = locus.first_branch, locus.end, _row_origin(locus, row)
+            _add_row(state.gradient[first:end], state.curvature[origin + first : origin + end], state.shift[row])
+        state.shift[row] = 0.0
+
+
+@inline_kernel
+def restart_quadratic(state: State, index: int) -> None:
+    """Set a locus's coordinates up as one move away from z = 0."""
+    locus = state.loci[index]
+    locus.quadratic = 0.0
+    for row in range(locus.first_branch, locus.end):
+        coordinate = touch_coordinate(state, row)
+        if row < locus.first_parameter:
+            coordinate.log_value = summed_log_length(state, coordinate)
+        coordinate.old_z, coordinate.old_log_value, state.gradient[row] = (
+            0.0,
+            coordinate.log_value - 1,
+            state.slope[row],
+        )
+        locus.quadratic += coordinate.log_weight * coordinate.old_log_value
+
+
+@inline_kernel
+def summed_log_length(state: State, branch: Record) -> float:
+    total, index = 0.0, branch.piece
+    while True:
+        piece = state.pieces[index]
+        total += math.exp(piece.log_rate + state.nodes[piece.node].log_duration)
+        index = piece.sibling
+        if index == branch.piece:
+            return math.log(total)
+
+
+@inline_kernel
 def _row_origin(locus: Record, row: int) -> int:
-    """Add a branch's index to this to find its entry in the row."""
-    return locus.curvature + (row - locus.first_branch) * (locus.end_branch - locus.first_branch) - locus.first_branch
+    """Add a coordinate's index to this to find its entry in the row."""
+    return locus.curvature + (row - locus.first_branch) * (locus.end - locus.first_branch) - locus.first_branch
 
 
 @vector_kernel
@@ -56,23 +95,6 @@ def _dot(row: NDArray[np.float32], vector: Floats) -> float:
 
 
 @vector_kernel
-def _add_row(pull: Floats, row: NDArray[np.float32], scale: float) -> None:
+def _add_row(gradient: Floats, row: NDArray[np.float32], scale: float) -> None:
     for column in range(row.size):
-        pull[column] += row[column] * scale
-
-
-@inline_kernel
-def close_branches(state: State, accepted: bool) -> None:
-    for position in range(state.whole[0].n_branches):
-        row = state.touched_branches[position]
-        branch = state.branches[row]
-        if accepted:
-            branch.old_log_length, branch.old_length, branch.old_z = branch.log_length, branch.length, branch.z
-            if state.shift[row] != 0:
-                locus = state.loci[branch.locus]
-                first, end, origin = locus.first_branch, locus.end_branch, _row_origin(locus, row)
-                _add_row(state.pull[first:end], state.curvature[origin + first : origin + end], state.shift[row])
-        else:
-            branch.log_length, branch.length, branch.z = branch.old_log_length, branch.old_length, branch.old_z
-        branch.touched, branch.unsettled, state.shift[row] = False, False, 0.0
-    state.whole[0].n_branches = 0
+        gradient[column] += row[column] * scale

@@ -2,147 +2,143 @@
 
 import math
 
+from softclock.arrays import Record
 from softclock.jit import inline_kernel
-from softclock.model.clocks import correlated_log_density, independent_log_density
-from softclock.model.locus_prior import loci_log_density
-from softclock.model.specification import Clock
-from softclock.sampling.posterior.state import MU, SIGMA2, Record, State, duration, touch_piece
+from softclock.model.clocks import branch_log_density, log_constant, sisters_log_constant, sisters_log_density
+from softclock.model.priors import loci_log_density
+from softclock.sampling.posterior.state import MU, SIGMA2, State, duration, keep_or_undo, touch_node, touch_piece
 
-STRICT, INDEPENDENT, CORRELATED = map(int, Clock)
 LEAST_SIGMA2 = 1e-12  # of its prior mean
 STEEP_FALL = 0.01  # a total that one move cuts to this share is summed afresh
 
 
 @inline_kernel
-def clock_sigma2(state: State, log_sigma2: float) -> float:
-    """What the clock sees. Rates any closer would differ by less than their rounding, and trap the chain."""
-    prior = state.over_loci[SIGMA2]
-    return max(math.exp(log_sigma2), LEAST_SIGMA2 * prior.shape / prior.rate)
+def mu_piece(state: State, locus: int) -> int:
+    return locus * state.nodes.size + state.scalars[0].root
 
 
 @inline_kernel
-def update_rates(state: State, locus: int, first_touched: int) -> float:
-    """The change in the clock's density, from the pieces of this locus that were touched from `first_touched` on."""
-    whole, nodes, pieces = state.whole[0], state.nodes, state.pieces
-    base, variance, change = locus * nodes.size, state.loci[locus], 0.0
-    log_sigma2 = math.log(variance.sigma2) if whole.clock != STRICT else 0.0
-    if whole.clock == INDEPENDENT:
-        log_mu = pieces[base + whole.root].log_rate
-        for position in range(first_touched, whole.n_pieces):
-            piece = pieces[state.touched_pieces[position]]
-            if piece.node != whole.root:
-                piece.term = independent_log_density(piece.log_rate - log_mu, variance.sigma2, log_sigma2)
-                change += piece.term - piece.old_term
-    elif whole.clock == CORRELATED:
-        for position in range(first_touched, whole.n_pieces):
-            parent = nodes[pieces[state.touched_pieces[position]].node].parent
-            if parent >= 0:
-                touch_piece(state, base + parent)
-        for position in range(first_touched, whole.n_pieces):
-            piece = pieces[state.touched_pieces[position]]
-            if piece.node >= whole.root:
-                left, right = nodes[piece.node].left, nodes[piece.node].right
-                piece.term = correlated_log_density(
-                    pieces[base + left].log_rate - piece.log_rate,
-                    pieces[base + right].log_rate - piece.log_rate,
-                    duration(nodes, piece.node),
-                    duration(nodes, left),
-                    duration(nodes, right),
-                    variance.sigma2,
-                    log_sigma2,
-                )
-                change += piece.term - piece.old_term
+def update_durations(state: State) -> float:
+    """The change in the part of an inherited clock's density that all loci share."""
+    scalars, nodes, change = state.scalars[0], state.nodes, 0.0
+    for position in range(scalars.n_nodes):
+        parent = nodes[state.touched_nodes[position]].parent
+        if parent >= 0:
+            touch_node(state, parent)
+    for position in range(scalars.n_nodes):
+        index = state.touched_nodes[position]
+        if index >= scalars.root:
+            node = nodes[index]
+            stem, left, right = duration(nodes, index), duration(nodes, node.left), duration(nodes, node.right)
+            node.clock_term = sisters_log_constant(scalars.clock, stem, left, right)
+            change += node.clock_term - node.old_clock_term
+    return state.loci.size * change
+
+
+@inline_kernel
+def update_branches(state: State, locus: int) -> float:
+    """The change in the density of rates that are not inherited, from the pieces that are touched but not scored."""
+    scalars, own, change = state.scalars[0], state.loci[locus], 0.0
+    log_mu = state.pieces[mu_piece(state, locus)].log_rate
+    for position in range(scalars.scored_pieces, scalars.n_pieces):
+        piece = state.pieces[state.touched_pieces[position]]
+        if piece.node != scalars.root:
+            time = duration(state.nodes, piece.node)
+            piece.term = branch_log_density(
+                scalars.clock, piece.log_rate - log_mu, time, own.sigma2, own.clock_constant
+            )
+            change += piece.term - piece.old_term
     return change
 
 
 @inline_kernel
+def update_sisters(state: State, locus: int) -> float:
+    """The same for inherited rates, where two sisters' term is kept on their stem."""
+    scalars, nodes, pieces, own = state.scalars[0], state.nodes, state.pieces, state.loci[locus]
+    base, change = locus * nodes.size, 0.0
+    for position in range(scalars.scored_pieces, scalars.n_pieces):
+        parent = nodes[pieces[state.touched_pieces[position]].node].parent
+        if parent >= 0:
+            touch_piece(state, base + parent)
+    for position in range(scalars.scored_pieces, scalars.n_pieces):
+        stem = pieces[state.touched_pieces[position]]
+        if stem.node >= scalars.root:
+            left, right = nodes[stem.node].left, nodes[stem.node].right
+            stem.term = sisters_log_density(
+                scalars.clock,
+                pieces[base + left].log_rate - stem.log_rate,
+                pieces[base + right].log_rate - stem.log_rate,
+                duration(nodes, stem.node),
+                duration(nodes, left),
+                duration(nodes, right),
+                own.sigma2,
+                own.clock_constant,
+            )
+            change += stem.term - stem.old_term
+    return change
+
+
+@inline_kernel
+def set_sigma2(state: State, locus: Record, log_sigma2: float) -> None:
+    """The clock sees a floor. Rates any closer would differ by less than their rounding, and trap the chain."""
+    prior = state.over_loci[SIGMA2]
+    locus.log_sigma2, locus.sigma2 = log_sigma2, max(math.exp(log_sigma2), LEAST_SIGMA2 * prior.shape / prior.rate)
+    locus.clock_constant = log_constant(state.scalars[0].clock, locus.sigma2)
+
+
+@inline_kernel
 def scale_mu(state: State, locus: int, step: float) -> None:
-    piece, prior = touch_piece(state, locus * state.nodes.size + state.whole[0].root), state.over_loci[MU]
+    piece = touch_piece(state, mu_piece(state, locus))
     piece.log_rate += step
-    prior.total += math.exp(piece.log_rate) - math.exp(piece.old_log_rate)
-    prior.total_log += step
-    if prior.total < STEEP_FALL * prior.old_total:
-        prior.total = _total_mu(state)
+    _replace_in_total(state, MU, piece.old_log_rate, piece.log_rate)
 
 
 @inline_kernel
 def scale_sigma2(state: State, locus: int, step: float) -> None:
-    variance, prior = state.loci[locus], state.over_loci[SIGMA2]
-    variance.log_sigma2 += step
-    variance.sigma2 = clock_sigma2(state, variance.log_sigma2)
-    prior.total += math.exp(variance.log_sigma2) - math.exp(variance.old_log_sigma2)
-    prior.total_log += step
+    own = state.loci[locus]
+    set_sigma2(state, own, own.log_sigma2 + step)
+    _replace_in_total(state, SIGMA2, own.old_log_sigma2, own.log_sigma2)
+
+
+@inline_kernel
+def _replace_in_total(state: State, row: int, old_log: float, new_log: float) -> None:
+    prior = state.over_loci[row]
+    prior.total += math.exp(new_log) - math.exp(old_log)
+    prior.total_log += new_log - old_log
     if prior.total < STEEP_FALL * prior.old_total:
-        prior.total = _total_sigma2(state)
+        _sum(state, row)
 
 
 @inline_kernel
-def _total_mu(state: State) -> float:
-    total = 0.0
+def _sum(state: State, row: int) -> None:
+    prior = state.over_loci[row]
+    prior.total = prior.total_log = 0.0
     for locus in range(state.loci.size):
-        total += math.exp(state.pieces[locus * state.nodes.size + state.whole[0].root].log_rate)
-    return total
-
-
-@inline_kernel
-def _total_sigma2(state: State) -> float:
-    total = 0.0
-    for locus in range(state.loci.size):
-        total += math.exp(state.loci[locus].log_sigma2)
-    return total
-
-
-@inline_kernel
-def update_over_loci(state: State, row: int) -> float:
-    prior, n_loci = state.over_loci[row], state.loci.size
-    total, total_log, log_bar = prior.total, prior.total_log, prior.log_bar
-    if prior.relative:
-        age = state.nodes[state.whole[0].root].age
-        total, total_log, log_bar = total * age, total_log + n_loci * math.log(age), log_bar + math.log(age)
-    prior.term = loci_log_density(
-        prior.shape, prior.rate, prior.concentration, prior.iid, n_loci, total, total_log, log_bar
-    )
-    return prior.term - prior.old_term
+        log_value = state.pieces[mu_piece(state, locus)].log_rate if row == MU else state.loci[locus].log_sigma2
+        prior.total += math.exp(log_value)
+        prior.total_log += log_value
 
 
 @inline_kernel
 def sum_over_loci(state: State) -> None:
-    """From scratch: running totals lose their digits when a large value turns small."""
-    mu, sigma2 = state.over_loci[MU], state.over_loci[SIGMA2]
-    mu.total, sigma2.total = _total_mu(state), _total_sigma2(state)
-    mu.total_log = sigma2.total_log = 0.0
-    for locus in range(state.loci.size):
-        mu.total_log += state.pieces[locus * state.nodes.size + state.whole[0].root].log_rate
-        sigma2.total_log += state.loci[locus].log_sigma2
-    mu.old_total, mu.old_total_log = mu.total, mu.total_log
-    sigma2.old_total, sigma2.old_total_log = sigma2.total, sigma2.total_log
+    """From scratch, between moves: running totals lose their digits when a large value turns small."""
+    for row in range(state.over_loci.size):
+        _sum(state, row)
+        keep_or_undo(state.over_loci[row], True)
 
 
 @inline_kernel
-def close_rates(state: State, accepted: bool) -> None:
-    for position in range(state.whole[0].n_pieces):
-        piece = state.pieces[state.touched_pieces[position]]
-        piece.touched = False
-        if accepted:
-            piece.old_log_rate, piece.old_term = piece.log_rate, piece.term
-        else:
-            piece.log_rate, piece.term = piece.old_log_rate, piece.old_term
-    state.whole[0].n_pieces = 0
-
-
-@inline_kernel
-def close_locus(locus: Record, accepted: bool) -> None:
-    if accepted:
-        locus.old_log_sigma2, locus.old_sigma2, locus.old_quadratic = locus.log_sigma2, locus.sigma2, locus.quadratic
-    else:
-        locus.log_sigma2, locus.sigma2, locus.quadratic = locus.old_log_sigma2, locus.old_sigma2, locus.old_quadratic
-
-
-@inline_kernel
-def close_over_loci(prior: Record, accepted: bool) -> None:
-    if accepted:
-        prior.old_total, prior.old_total_log = prior.total, prior.total_log
-        prior.old_log_bar, prior.old_term = prior.log_bar, prior.term
-    else:
-        prior.total, prior.total_log = prior.old_total, prior.old_total_log
-        prior.log_bar, prior.term = prior.old_log_bar, prior.old_term
+def update_over_loci(state: State) -> float:
+    root, n_loci, change = state.nodes[state.scalars[0].root], state.loci.size, 0.0
+    for prior in state.over_loci:
+        total, total_log, log_bar = prior.total, prior.total_log, prior.log_bar
+        moved = total != prior.old_total or total_log != prior.old_total_log or log_bar != prior.old_log_bar
+        if moved or state.scalars[0].rescoring or (prior.relative and root.touched):
+            if prior.relative:
+                log_age = math.log(root.age)
+                total, total_log, log_bar = total * root.age, total_log + n_loci * log_age, log_bar + log_age
+            prior.term = loci_log_density(
+                prior.shape, prior.rate, prior.concentration, prior.iid, n_loci, total, total_log, log_bar
+            )
+            change += prior.term - prior.old_term
+    return change

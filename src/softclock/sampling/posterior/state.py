@@ -1,97 +1,125 @@
 """What the compiled sampler knows about one chain.
 
-A move changes fields in place and lists the records that it touched. Between moves each `old_` field equals its
-twin; accepting copies one way and rejecting the other.
+A move changes fields in place and lists the records that it touched. Each changing field has an `old_` twin, which
+equals it between moves. `keep_or_undo` ends a move, and knows the twins from the record's type.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from softclock.arrays import Floats, Ints
+from softclock.arrays import Floats, Ints, Record, Records
 from softclock.jit import bare_kernel, inline_kernel
 
-Record = Any  # one element of a structured array
-Records = NDArray[Any]
 
-
-def record(*, reals: str = "", changing: str = "", integers: str = "", flags: str = "") -> np.dtype:
-    twins = [prefix + name for name in changing.split() for prefix in ("", "old_")]
+def record(*, changing: str = "", reals: str = "", integers: str = "", flags: str = "") -> np.dtype:
+    twins = [prefix + name for prefix in ("", "old_") for name in changing.split()]
     fields = [(name, "f8") for name in (*twins, *reals.split())]
     fields += [(name, "i8") for name in integers.split()] + [(name, "?") for name in flags.split()]
     return np.dtype(fields, align=True)
 
 
 NODE = record(
-    changing="age log_duration log_kernel term",
-    # floor: the oldest tip below. neighbour: where the kernel starts, with dated tips.
-    # span: the prior variance of the branch's log rate per unit of sigma2, as tuned.
-    reals="floor neighbour span",
-    # calibration: a row of State.calibrations, or -1. slot: a knot's place; else a guess at the knot below.
-    integers="parent left right calibration slot",
-    flags="is_knot touched",
+    # wrong: 1 if its fossil is. term: its part of the prior on ages. clock_term: of the clock's, at every locus.
+    changing="age wrong log_duration log_kernel term clock_term",
+    # floor: the oldest tip below. span: the prior variance of the branch's log rate per unit of sigma2, as tuned.
+    reals="floor span",
+    # calibration, and fallback for when that is wrong: rows of State.calibrations, or -1.
+    # slot: a knot's place; else a guess at the knot below.
+    integers="parent left right calibration fallback slot",
+    flags="leader is_knot touched",  # nodes that share an age have one leader
 )
 # The conditional prior's cuts of the time axis, in order: the present, each calibrated age, and the root.
 KNOT = record(reals="age log_kernel width log_mass", integers="node count n_below")
 # A branch of the species tree at one locus. The root's piece holds log mu.
 PIECE = record(
     changing="log_rate term",
-    # What the data say of its log length, as tuned. Under the correlated clock its descendants' data count too.
+    # What the data say of its branch's log length, as tuned. For inherited rates its descendants' data count too.
     reals="precision estimate clade_precision",
-    integers="node branch sibling",  # sibling: the next piece of the same branch, in a ring
+    integers="node branch sibling",  # branch: a coordinate, or -1. sibling: the next piece of that branch, in a ring
     flags="touched",
 )
-# A coordinate of the likelihood: an unrooted branch of a locus tree, or a substitution parameter.
-BRANCH = record(
-    changing="log_length length z",
-    reals="centre constant log_weight give shape rate",  # shape, rate: a parameter's prior
+# What the likelihood depends on: the length of an unrooted branch of a locus's tree, or a substitution parameter.
+COORDINATE = record(
+    changing="log_value value z",
+    reals="centre constant log_weight shrinkage shape rate",  # shape, rate: a parameter's prior
     integers="locus piece transform",
     flags="touched unsettled",
 )
 LOCUS = record(
-    changing="log_sigma2 sigma2 quadratic",
+    changing="log_sigma2 sigma2 clock_constant quadratic",
     reals="exact",  # this and `quadratic` are log likelihoods
-    integers="first_branch first_parameter end_branch curvature",
+    integers="first_branch first_parameter end curvature",  # the first three are coordinates
 )
-# The prior over loci on mu (row MU) or sigma2 (row SIGMA2).
+# The prior over loci on mu (row MU) and, under a relaxed clock, on sigma2 (row SIGMA2).
 OVER_LOCI = record(changing="total total_log log_bar term", reals="shape rate concentration", flags="iid relative")
 MU, SIGMA2 = 0, 1
-WHOLE = record(
-    changing="normaliser",  # of the birth-death prior
-    # Where the birth rate is sampled, growth and crowding are multiples of it, and it has a gamma prior.
-    reals="growth crowding power least_give log_prior fossil_error "
-    "log_birth growth_per_birth crowding_per_birth birth_prior_shape birth_prior_rate",
-    integers="root clock construction n_knots n_nodes n_pieces n_branches",  # the last three count touched records
-    flags="knots_moved samples_birth",
+TIME_PARAMETER = record(changing="log_value value", reals="shape rate time_power")
+SCALARS = record(
+    changing="log_prior normaliser slots_term fossil_error",  # the second and third are parts of the prior on ages
+    reals="power log_likelihood prior_change quadratic_change",
+    # clock, time_prior: indices in their tables. n_nodes...: how many are touched; n_moved, by the move itself.
+    integers="root clock time_prior n_knots n_nodes n_moved n_pieces n_coordinates scored_pieces scored_coordinates",
+    flags="relaxed inherited conditional knots_moved rescoring",  # rescoring: every age's term is out of date
 )
-CONDITIONAL, MULTIPLICATIVE, NO_KERNEL = range(3)
 
 
 class State(NamedTuple):
-    whole: Records  # of one element
+    memory: Floats  # holds each array from here to `touched_coordinates`
+    scalars: Records  # of one element
     nodes: Records
     knots: Records
     pieces: Records  # locus after locus
-    branches: Records
+    coordinates: Records
     loci: Records
     over_loci: Records
+    time_parameters: Records
     counted_ages: Floats  # for each node, the age under which it is counted between knots; infinite for a knot
-    pull: Floats  # for each branch: slope + curvature . z
-    shift: Floats  # for each branch: the proposed change in z
+    gradient: Floats  # of the quadratic, by each coordinate's z
+    shift: Floats  # the proposed change in each z
     touched_nodes: Ints
     touched_pieces: Ints
-    touched_branches: Ints
+    touched_coordinates: Ints
     # The rest is read only, and shared by chains.
+    addresses: Ints  # in `memory`, of each number of a position
+    preorder: Ints
     calibrations: Floats
-    anchors: Records
+    histograms: Records
+    time_constants: Floats
     log_factorial: Floats
     slope: Floats
     curvature: NDArray[np.float32]  # each locus's matrix, from `LOCUS.curvature`
 
+    def on(self, memory: Floats) -> "State":
+        own = self._fields[1 : self._fields.index("addresses")]
+        ends = np.cumsum([getattr(self, name).nbytes // memory.itemsize for name in own])
+        views = zip(own, np.split(memory, ends), strict=False)
+        return self._replace(memory=memory, **{name: part.view(getattr(self, name).dtype) for name, part in views})
+
     def copy(self) -> "State":
-        shared = self._fields.index("calibrations")
-        return State(*(array.copy() for array in self[:shared]), *self[shared:])  # type: ignore[arg-type]
+        return self.on(self.memory.copy())
+
+
+@cast(Callable[..., Callable[[Record, bool], None]], intrinsic)
+def keep_or_undo(_: Any, changed: Any, keep: Any) -> Any:
+    """Copy a record's changing fields to their twins, or back."""
+    n_changing = sum(name.startswith("old_") for name in changed.fields)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        def field(index: int, of: Any) -> Any:
+            return builder.gep(of, [context.get_constant(types.intp, index)])
+
+        new = builder.bitcast(arguments[0], context.get_value_type(types.float64).as_pointer())
+        old = field(n_changing, new)
+        source, target = builder.select(arguments[1], new, old), builder.select(arguments[1], old, new)
+        for index in range(n_changing):
+            builder.store(builder.load(field(index, source)), field(index, target))
+
+    return types.void(changed, types.boolean), emit
 
 
 @inline_kernel
@@ -102,21 +130,23 @@ def _copy(source: Any, target: Any, start: int, stop: int) -> None:
 
 @bare_kernel
 def copy_state(source: State, target: State, first_locus: int, end_locus: int) -> None:
+    """A backup, from before many moves that are to be judged as one."""
     n_nodes = source.nodes.size
-    first_branch, end_branch = source.loci[first_locus].first_branch, source.loci[end_locus - 1].end_branch
-    _copy(source.whole, target.whole, 0, 1)
+    first, end = source.loci[first_locus].first_branch, source.loci[end_locus - 1].end
+    _copy(source.scalars, target.scalars, 0, 1)
     _copy(source.over_loci, target.over_loci, 0, source.over_loci.size)
+    _copy(source.time_parameters, target.time_parameters, 0, source.time_parameters.size)
     _copy(source.nodes, target.nodes, 0, n_nodes)
     _copy(source.counted_ages, target.counted_ages, 0, n_nodes)
     _copy(source.knots, target.knots, 0, source.knots.size)
     _copy(source.loci, target.loci, first_locus, end_locus)
     _copy(source.pieces, target.pieces, first_locus * n_nodes, end_locus * n_nodes)
-    _copy(source.branches, target.branches, first_branch, end_branch)
-    _copy(source.pull, target.pull, first_branch, end_branch)
+    _copy(source.coordinates, target.coordinates, first, end)
+    _copy(source.gradient, target.gradient, first, end)
 
 
 @inline_kernel
-def touch(records: Records, index: int, touched: Ints, count: int) -> int:
+def _touch(records: Records, index: int, touched: Ints, count: int) -> int:
     """List a record once; returns the list's new length."""
     if records[index].touched:
         return count
@@ -127,20 +157,23 @@ def touch(records: Records, index: int, touched: Ints, count: int) -> int:
 
 @inline_kernel
 def touch_node(state: State, node: int) -> Record:
-    state.whole[0].n_nodes = touch(state.nodes, node, state.touched_nodes, state.whole[0].n_nodes)
+    scalars = state.scalars[0]
+    scalars.n_nodes = _touch(state.nodes, node, state.touched_nodes, scalars.n_nodes)
     return state.nodes[node]
 
 
 @inline_kernel
 def touch_piece(state: State, piece: int) -> Record:
-    state.whole[0].n_pieces = touch(state.pieces, piece, state.touched_pieces, state.whole[0].n_pieces)
+    scalars = state.scalars[0]
+    scalars.n_pieces = _touch(state.pieces, piece, state.touched_pieces, scalars.n_pieces)
     return state.pieces[piece]
 
 
 @inline_kernel
-def touch_branch(state: State, branch: int) -> Record:
-    state.whole[0].n_branches = touch(state.branches, branch, state.touched_branches, state.whole[0].n_branches)
-    return state.branches[branch]
+def touch_coordinate(state: State, row: int) -> Record:
+    scalars = state.scalars[0]
+    scalars.n_coordinates = _touch(state.coordinates, row, state.touched_coordinates, scalars.n_coordinates)
+    return state.coordinates[row]
 
 
 @inline_kernel

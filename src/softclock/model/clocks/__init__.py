@@ -1,0 +1,14 @@
+"""The table of clocks, and the kernels that choose from it."""
+
+from softclock.model.clocks.base import Clock
+from softclock.model.clocks.correlated import CorrelatedRates
+from softclock.model.clocks.independent import IndependentRates
+from softclock.model.clocks.strict import StrictClock
+from softclock.model.dispatch import dispatcher
+
+CLOCKS: tuple[type[Clock], ...] = (StrictClock, IndependentRates, CorrelatedRates)
+
+log_constant = dispatcher(CLOCKS, "log_constant")
+branch_log_density = dispatcher(CLOCKS, "branch_log_density")
+sisters_log_density = dispatcher(CLOCKS, "sisters_log_density")
+sisters_log_constant = dispatcher(CLOCKS, "sisters_log_constant")

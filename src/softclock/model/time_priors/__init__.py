@@ -1,0 +1,13 @@
+"""The table of priors on ages, and the kernels that choose from it."""
+
+from softclock.model.dispatch import dispatcher
+from softclock.model.time_priors.base import TimePrior
+from softclock.model.time_priors.birth_death import BirthDeath
+from softclock.model.time_priors.flat import Flat
+from softclock.model.time_priors.serial import SerialBirthDeath
+
+TIME_PRIORS: tuple[type[TimePrior], ...] = (Flat, SerialBirthDeath, BirthDeath)
+
+log_kernel = dispatcher(TIME_PRIORS, "log_kernel")
+log_normaliser = dispatcher(TIME_PRIORS, "log_normaliser")
+log_mass = dispatcher(TIME_PRIORS, "log_mass")

@@ -1,0 +1,118 @@
+"""The birth-death prior on ages (Yang & Rannala 2006).
+
+Its kernel is h(t) = exp(growth t) / (1 + sampled_birth u(t))^2, where u(t) = (exp(growth t) - 1) / growth. Everything
+is in logs, so that any time unit works.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from softclock.arrays import Floats, Records
+from softclock.jit import inline_kernel, kernel
+from softclock.model.constraints import FreeAges
+from softclock.model.time_priors.base import TimePrior
+from softclock.model.tree import Tree
+
+GROWTH, SAMPLED_BIRTH, N_NORMALISED = range(3)  # the constants
+_LARGEST_EXPONENT = 600
+
+
+@dataclass(frozen=True)
+class BirthDeath(TimePrior):
+    birth: float = 1.0
+    death: float = 1.0
+    sampling: float = 0.0
+    multiplicative: bool = False
+
+    def __post_init__(self) -> None:
+        if not (self.birth > 0 and self.death >= 0 and 0 <= self.sampling <= 1):
+            raise ValueError("a birth rate over 0, a death rate of 0 or more and a sampling fraction from 0 to 1")
+
+    @property
+    def conditional(self) -> bool:
+        return not self.multiplicative
+
+    @property
+    def summary(self) -> str:
+        construction = "multiplicative" if self.multiplicative else "conditional"
+        return f"birth-death, {construction}: birth {self.birth:g}, death {self.death:g}, sampling {self.sampling:g}"
+
+    @property
+    def methods(self) -> str:
+        joined = "multiplied by" if self.multiplicative else "conditional on"
+        return f"The prior on node ages was a birth-death process ({self._rates}), {joined} the calibrations."
+
+    @property
+    def _rates(self) -> str:
+        return f"birth rate {self.birth:g}, death rate {self.death:g}, sampling fraction {self.sampling:g}"
+
+    @property
+    def shape(self) -> tuple[float, float]:
+        """The kernel's `growth` and `sampled_birth`."""
+        return float(self.birth - self.death), float(self.birth * self.sampling)
+
+    def starts(self, tree: Tree, free_ages: FreeAges) -> Floats:
+        """For each free age, where its kernel starts."""
+        return np.zeros(len(free_ages.groups))
+
+    def constants(self, tree: Tree, free_ages: FreeAges) -> Floats:
+        return np.array([*self.shape, self.multiplicative * (len(free_ages.groups) - 1)])
+
+    def median(self, root_age: float) -> float:
+        """Of an age below the root. The kernel's mass up to t is 1 / (sampled_birth + 1 / u(t))."""
+        growth, sampled_birth = self.shape
+        if not growth:
+            return 1 / (sampled_birth + 2 / root_age)
+        if growth * root_age > _LARGEST_EXPONENT and not sampled_birth:
+            return root_age - math.log(2) / growth
+        u_at_root = math.expm1(min(growth * root_age, _LARGEST_EXPONENT)) / growth
+        return math.log1p(growth / (sampled_birth + 2 / u_at_root)) / growth
+
+    def log_masses(self, starts: Floats, ages: Floats) -> Floats:
+        """Of the kernel, from each start to its age."""
+        return _log_masses(*self.shape, starts, ages)
+
+    @staticmethod
+    @inline_kernel
+    def log_kernel(constants: Floats, parameters: Records, age: float) -> float:
+        return log_h(constants[GROWTH], constants[SAMPLED_BIRTH], age)
+
+    @staticmethod
+    @inline_kernel
+    def log_normaliser(constants: Floats, parameters: Records, root_age: float, at_root: float) -> float:
+        return -constants[N_NORMALISED] * log_integral(constants[GROWTH], root_age, 0.0, at_root)
+
+    @staticmethod
+    @inline_kernel
+    def log_mass(constants: Floats, parameters: Records, width: float, below: float, above: float) -> float:
+        return log_integral(constants[GROWTH], width, below, above)
+
+
+@inline_kernel
+def _saturating(rate: float, time: float) -> float:
+    return time if rate == 0 else -math.expm1(-rate * time) / rate
+
+
+@inline_kernel
+def log_h(growth: float, sampled_birth: float, age: float) -> float:
+    if sampled_birth == 0:
+        return growth * age
+    floor = math.exp(-growth * age) if growth > 0 else 1.0
+    return -abs(growth) * age - 2 * math.log(floor + sampled_birth * _saturating(abs(growth), age))
+
+
+@inline_kernel
+def log_integral(growth: float, width: float, log_h_below: float, log_h_above: float) -> float:
+    """Of h between two ages, from its values there; no nearly equal numbers are subtracted."""
+    return (abs(growth) * width + log_h_below + log_h_above) / 2 + math.log(_saturating(abs(growth), width))
+
+
+@kernel
+def _log_masses(growth: float, sampled_birth: float, starts: Floats, ages: Floats) -> Floats:
+    masses = ages.copy()
+    for index in range(ages.size):
+        below, above = log_h(growth, sampled_birth, starts[index]), log_h(growth, sampled_birth, ages[index])
+        masses[index] = log_integral(growth, ages[index] - starts[index], below, above)
+    return masses

@@ -1,0 +1,39 @@
+"""The kinds of move, and the records that describe one.
+
+The chain's coordinates are the ages and the logarithms of all else. Each proposal changes the state in place by a
+symmetric `step`, and returns its log Jacobian if it has one.
+"""
+
+from softclock.sampling.posterior.state import record
+
+(
+    SLIDE,  # one age, between its children and its parent
+    STRETCH,  # many ages, each by its own weight
+    JUMP,  # a stretch that is aimed at a calibration
+    WARP,  # the ages of a clade within a slice of time
+    SQUEEZE,  # a calibrated age, with all ages between it and the next calibrated ones
+    SWAP,  # the ages of two calibrated nodes that are near each other in time
+    TIME_PRIOR,  # a parameter of the prior on ages
+    LENGTH,  # one branch of a locus tree
+    RIDGE,  # branch lengths that the data cannot tell apart
+    RATE,  # one piece, which its descendants follow where rates are inherited
+    # The rest reach every branch of their loci.
+    SCALE,  # mu or sigma2, as the move's weights say
+    SPREAD,  # sigma2, with the rates that the data leave free
+    SUBSTITUTION,  # a substitution parameter
+    MEAN,  # mu_bar or sigma2_bar alone
+) = range(14)
+MOVE = record(
+    # The weights are of the step: on log mu, on log sigma2, and on the log unit of the time prior's parameters.
+    reals="step mu_weight sigma2_weight time_weight cut",
+    # start, stop: its entries. index: the node, coordinate, parameter or prior over loci that it is about.
+    # first_histogram, end_histogram: the calibrated nodes that a JUMP moves.
+    # It runs when the sweep's number plus its own index is a multiple of `period`, a power of 2.
+    # key: names the move, so that its step outlasts a new schedule.
+    integers="kind first_locus end_locus start stop index first_histogram end_histogram period repeats key",
+    # with_means: mu_bar and sigma2_bar go along. non_centred: every rate follows mu, whatever the data say.
+    # together: all branches below the first change alike, so each is held by its descendants' data too.
+    flags="with_means non_centred together untuned",
+)
+# A node that a move concerns, parents first; for RIDGE, a coordinate.
+ENTRY = record(reals="weight", integers="node clade_size")

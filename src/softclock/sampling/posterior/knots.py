@@ -1,0 +1,101 @@
+"""The conditional prior. Calibrated ages are knots that cut time into slots; n ages in one of mass K add n! / K^n."""
+
+import math
+
+from softclock.arrays import Floats, Record, Records
+from softclock.jit import inline_kernel, vector_kernel
+from softclock.model.time_priors import log_mass
+from softclock.sampling.posterior.state import State
+
+
+@inline_kernel
+def calibration_row(node: Record) -> int:
+    return node.fallback if node.wrong else node.calibration
+
+
+@inline_kernel
+def update_knots(state: State) -> None:
+    """The counts follow from the touched nodes' ages. So once those are undone, this puts the counts back."""
+    scalars, knots, knot_moved = state.scalars[0], state.knots, False
+    if scalars.rescoring:
+        _list_knots(state)
+    for position in range(scalars.n_nodes):
+        index = state.touched_nodes[position]
+        node = state.nodes[index]
+        if node.is_knot:
+            knot_moved |= node.age != knots[node.slot].age
+        elif index > scalars.root and node.age != state.counted_ages[index]:
+            was = _find_slot(knots, scalars.n_knots, node.slot, state.counted_ages[index])
+            node.slot, state.counted_ages[index] = _find_slot(knots, scalars.n_knots, was, node.age), node.age
+            if node.slot != was:
+                scalars.slots_term += _add_to_slot(state, knots[was], -1) + _add_to_slot(state, knots[node.slot], 1)
+    if knot_moved:
+        _move_knots(state)
+
+
+@inline_kernel
+def _list_knots(state: State) -> None:
+    scalars = state.scalars[0]
+    scalars.n_knots = 1
+    for index in range(scalars.root, state.nodes.size):
+        node = state.nodes[index]
+        node.slot, node.is_knot = 0, calibration_row(node) >= 0
+        state.counted_ages[index] = math.inf if node.is_knot else node.age
+        if node.is_knot:
+            state.knots[scalars.n_knots].node, state.knots[scalars.n_knots].age = index, math.nan
+            scalars.n_knots += 1
+
+
+@inline_kernel
+def _find_slot(knots: Records, n_knots: int, slot: int, age: float) -> int:
+    while slot > 0 and age < knots[slot].age:
+        slot -= 1
+    while slot < n_knots - 2 and age >= knots[slot + 1].age:
+        slot += 1
+    return slot
+
+
+@inline_kernel
+def _add_to_slot(state: State, knot: Record, number: int) -> float:
+    knot.count += number
+    return state.log_factorial[knot.count] - state.log_factorial[knot.count - number] - number * knot.log_mass
+
+
+@inline_kernel
+def _move_knots(state: State) -> None:
+    scalars, nodes, knots = state.scalars[0], state.nodes, state.knots
+    younger = 0
+    for position in range(1, scalars.n_knots):  # an insertion sort, as the order seldom changes
+        moving, place = knots[position].node, position
+        age, younger = nodes[moving].age, younger + knots[position - 1].count
+        n_below = younger if age == knots[position].age else _count_below(state.counted_ages[scalars.root :], age)
+        while place > 1 and nodes[knots[place - 1].node].age > age:
+            knots[place].node, knots[place].n_below = knots[place - 1].node, knots[place - 1].n_below
+            place -= 1
+        knots[place].node, knots[place].n_below = moving, n_below
+
+    scalars.slots_term = 0.0
+    for slot in range(scalars.n_knots - 1):
+        below, above = knots[slot], knots[slot + 1]
+        node = nodes[above.node]
+        node.slot, below.count = slot + 1, above.n_below - below.n_below
+        if node.age != above.age or node.age - below.age != below.width:
+            above.age, above.log_kernel, below.width = node.age, node.log_kernel, node.age - below.age
+            below.log_mass = log_mass(
+                scalars.time_prior,
+                state.time_constants,
+                state.time_parameters,
+                below.width,
+                below.log_kernel,
+                above.log_kernel,
+            )
+        if below.count:
+            scalars.slots_term += state.log_factorial[below.count] - below.count * below.log_mass
+
+
+@vector_kernel
+def _count_below(ages: Floats, limit: float) -> int:
+    count = 0
+    for index in range(ages.size):
+        count += ages[index] < limit
+    return count

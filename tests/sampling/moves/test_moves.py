@@ -1,0 +1,127 @@
+"""Each move alone must leave a known target as it is.
+
+Exact draws from the prior, weighted by a weak likelihood, are draws from the posterior. A right move changes no
+weighted mean. What the moves are tuned to is set at random, as it must never matter.
+"""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from small_models import NAMES, SIX, draw_position, model_of, with_made_up_fits
+
+from softclock.model.priors import Gamma
+from softclock.model.time_priors import SerialBirthDeath
+from softclock.parallel import Executor
+from softclock.sampling.adaptation.directions import Regression
+from softclock.sampling.adaptation.modes import fit_mode, modes_of
+from softclock.sampling.adaptation.schedule import ROLES, Schedule
+from softclock.sampling.iterations import Round, iterate
+from softclock.sampling.posterior.update import evaluate_at, write_position
+from softclock.sampling.target import Target
+from softclock.sampling.tuning import Quadratics
+
+N_DRAWS, SWEEPS, LARGEST_Z = 2500, 12, 4.5
+OF_RELAXED_CLOCKS = {"length", "ridge", "rate", "all rates", "sigma2", "spread", "every sigma2", "sigma2_bar", "modes"}
+# Substitution parameters need the exact likelihood: test_calibration_by_simulation.py has them.
+CASES = [
+    (clock, role)
+    for clock in NAMES
+    for role in (*ROLES, "modes")
+    if role not in ("substitution", "time prior") and (clock != "strict" or role not in OF_RELAXED_CLOCKS)
+]
+# Dated tips, a braced pair and a sampled birth rate, all at once.
+CASES += [("constrained", role) for role in ROLES if role not in ("substitution", "squeeze", "swap", "slice")]
+CASES += [("constrained", "modes")]
+TIP_AGES, BIRTH_PRIOR = np.array([0.1, 0, 0.2, 0.05, 0.15, 0]), Gamma(6, 4)
+
+
+def constrained_draw(model, rng):
+    """With psi = 0 each free age's kernel is that of the plain process, on (0, root): so rejection is simple."""
+    while True:
+        root = rng.gamma(20, 1 / 20)
+        birth = rng.gamma(BIRTH_PRIOR.shape, 1 / BIRTH_PRIOR.rate) / root
+        shares = rng.random(3) * root / (1 + birth * root)  # the kernel's mass up to t is t / (1 + birth t)
+        first, shared, last = shares / (1 - birth * shares)
+        ages = np.array([*TIP_AGES, root, first, shared, last, shared])
+        if model.tree.durations(ages).min() >= 0:
+            position = draw_position(model, rng, ages)
+            position[model.parameters.places["birth"]] = np.log(birth)
+            return position
+
+
+@cache
+def setting(clock):
+    rng, subsets = np.random.default_rng(NAMES.index(clock) + 1 if clock in NAMES else 0), [None, [0, 2, 3, 5]]
+    fossils = {7: ("G", 20, 20), 8: ("G", 5, 7), 10: ("S2N", 0.5, 0.5, 0.12, 0, 0.65, 0.12, 0)}
+    if clock in NAMES:
+        model, draw = model_of(SIX, fossils, subsets, clock, iid=True), draw_position
+    else:
+        process, draw = SerialBirthDeath(1, 1, 1, birth_prior=BIRTH_PRIOR), constrained_draw
+        model = model_of(SIX, None, subsets, 3, iid=True, tip_ages=TIP_AGES, braces=((8, 10),), time_prior=process)
+    model = with_made_up_fits(model, rng, 1.5)
+    target, n_ages = Target(model), len(model.free_ages.groups)
+    state = target.state(Quadratics.of(target, None, Executor(1)).loci)
+    for name in ("precision", "clade_precision"):
+        state.pieces[name] = rng.choice([0, 1, 4, 1000], len(state.pieces)) * (state.pieces["branch"] >= 0)
+    for branch, piece in enumerate(state.coordinates["piece"]):
+        state.pieces["precision"][state.pieces["branch"] == branch] = state.pieces["precision"][piece]
+    state.pieces["estimate"], state.nodes["span"] = rng.normal(-2, 0.5, len(state.pieces)), rng.uniform(0.5, 2, 11)
+
+    parents = np.array([-1, 0, 1, 0, 3])[:n_ages]
+    regression = Regression(parents, rng.uniform(0.7, 1.2, n_ages), np.full(n_ages, 0.1), rng.normal(-1, 0.3, n_ages))
+    schedule = Schedule(target)
+    schedule.add_ages(np.array([0] * 6 + [1, 0.6, 0.3, 0.6, 0.3]), regression, np.array([1, 2, 1, 4, 1])[:n_ages])
+    schedule.add_squeezes(np.zeros(11))
+    schedule.add_whole_tree(regression)
+    for locus in range(2):
+        if model.clock.relaxed:
+            schedule.add_rates(locus, state, np.ones(11), [(0, np.array([0, 2, 3]), np.array([0.05, -0.04, 0.02]))])
+        schedule.add_locus(locus, state, np.zeros(0))
+    moves = schedule.moves
+    moves["period"], moves["step"] = 1, moves["step"].clip(0.3)
+    moves["cut"] = rng.uniform(0, 0.5, len(moves))
+
+    positions, weights = np.array([draw(model, rng) for _ in range(N_DRAWS)]), np.empty(N_DRAWS)
+    for index, position in enumerate(positions):
+        evaluate_at(state, position)
+        weights[index] = np.exp(state.loci["quadratic"].sum())
+    assert weights.sum() ** 2 / (weights**2).sum() > N_DRAWS / 5
+    return target, state, moves, schedule.entries, positions, weights
+
+
+def features(target, positions):
+    """Every parameter, each branch's log duration, and the spread and mean of the rates."""
+    tree, log_rates = target.model.tree, np.array([target.log_rates(position) for position in positions])
+    durations = tree.durations(target.ages(positions))[:, tree.upward]
+    sampled = np.delete(positions, target.model.parameters.places["lnL"], axis=1)
+    return np.hstack([sampled, np.log(durations), log_rates.var(axis=2), log_rates.mean(axis=2)])
+
+
+def two_modes(target, positions):
+    """Any two will do: of the draws with a small sigma2, and of the rest."""
+    small = target.part(positions, "sigma2")[:, 0] < -1.2
+    return modes_of(target, np.array([fit_mode(target, positions[half]) for half in (small, ~small)]))
+
+
+@pytest.mark.parametrize(("clock", "role"), CASES)
+def test_move_keeps_the_posterior(clock, role):
+    target, state, moves, entries, positions, weights = setting(clock)
+    moves, rng = moves[moves["key"] >> 48 == [*ROLES, "modes"].index(role)], np.random.default_rng(7)
+    modes, moved = two_modes(target, positions) if role == "modes" else None, positions.copy()
+    sweeps = SWEEPS * (10 if modes else 1)  # tuning at random leaves few such jumps accepted
+    plan, nothing = Round(0, sweeps, sweeps + 1, 0.0), np.zeros((0, 1))
+    for position in moved:
+        evaluate_at(state, position)
+        iterate(state, moves, entries, None, None, modes, plan, rng, nothing, nothing[:, 0].copy())
+        write_position(state, False, position)
+
+    running = state.scalars["log_prior"][0], *state.loci["quadratic"]
+    assert running == pytest.approx((evaluate_at(state, moved[-1]), *state.loci["quadratic"]))
+    before, after = features(target, positions), features(target, moved)
+    changing = (abs(after - before) > 1e-9).mean(axis=0) > 0.05
+    assert changing.any()
+    centre = before.mean(axis=0)
+    for change in (after - before, (after - centre) ** 2 - (before - centre) ** 2):
+        weighted = weights[:, None] * change[:, changing]
+        assert abs(weighted.mean(axis=0) / weighted.std(axis=0)).max() * np.sqrt(N_DRAWS) < LARGEST_Z
