@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -107,7 +107,7 @@ def check_approximation(analysis: Analysis, draws: Draws, chains: Chains | None,
         return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor))
     sites = zip(exact.loci, chains.target.coordinates(chains.progress.centre), strict=True)
     parameters = list(executor.map(_best_parameters, sites, exact.substitution))
-    if scores := _scored_alike(chains, parameters, chains.tuned_columns.keys() - {"lnL"}):
+    if scores := _scored_alike(chains, parameters, chains.tuned_columns.keys() - {"lnL"}, pilot=True):
         return _passed(scores, exact.substitution)
     start = None if is_quick(exact) else _carried_over(chains, exact, parameters)
     return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor, start))
@@ -118,7 +118,9 @@ def check_surrogate(chains: Chains) -> Approximation:
     model = chains.target.model
     assert model.substitution
     ages = [age_column(node) for node in range(model.tree.root, model.tree.n_nodes)]
-    if scores := _scored_alike(chains, [np.zeros(0)] * len(model.loci), chains.tuned_columns.keys() & ages):
+    if scores := _scored_alike(
+        chains, [np.zeros(0)] * len(model.loci), chains.tuned_columns.keys() & ages, pilot=False
+    ):
         return _passed(scores, model.substitution)
     return Approximation("Scoring draws with the exact likelihood leaves the ages in doubt.", ages)
 
@@ -160,19 +162,16 @@ def _scores(chains: Chains, parameters: list[Floats]) -> Iterator[_Scores]:
         shifts = (errors - errors.mean()) @ (values - values.mean(axis=0)) / len(errors) / values.std(axis=0)
         error = float(errors.std())
         doubt = CHANCE * error * math.sqrt(2 / len(errors))  # two draws count as one
-        # The pilot can show only that the error is too large, and must show it beyond chance.
-        margin = 1 if len(errors) >= BATCH else math.exp(CHANCE / math.sqrt(len(errors)))
-        too_rough = not error < margin * LARGEST_ERROR * math.sqrt(n_branches)
-        if too_rough or len(errors) >= BATCH:
-            yield _Scores(len(errors), error, too_rough, dict(zip(columns, shifts.tolist(), strict=True)), doubt)
+        too_rough = not error < LARGEST_ERROR * math.sqrt(n_branches)
+        yield _Scores(len(errors), error, too_rough, dict(zip(columns, shifts.tolist(), strict=True)), doubt)
 
 
-def _scored_alike(chains: Chains, parameters: list[Floats], columns: set[str]) -> _Scores | None:
-    """The scores that show that the mean of none of `columns` moves, if any can."""
-    for scores in _scores(chains, parameters):
+def _scored_alike(chains: Chains, parameters: list[Floats], columns: set[str], pilot: bool) -> _Scores | None:
+    """The scores that show that the mean of none of `columns` moves, if any can. A `pilot` can only give up."""
+    for scores in islice(_scores(chains, parameters), not pilot, None):
         n_draws, error, too_rough, shifts, doubt = scores
         shift, least_doubt = max(abs(shifts[name]) for name in columns), doubt * math.sqrt(n_draws / MOST_SCORED)
-        if not too_rough and min(shift + doubt, error) < LARGE_SHIFT:
+        if n_draws >= BATCH and not too_rough and min(shift + doubt, error) < LARGE_SHIFT:
             return scores
         if too_rough or n_draws >= MOST_SCORED or max(shift - doubt, least_doubt) + least_doubt > LARGE_SHIFT:
             break

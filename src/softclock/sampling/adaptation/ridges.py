@@ -24,10 +24,12 @@ def ridges(quadratic: Quadratic, point: Floats, prior_precision: Floats) -> Iter
     scale = quadratic.stretch(point)[:n_branches] / np.sqrt(precision)
     taken = np.zeros(n_branches, dtype=bool)
     for branch in np.argsort(precision).tolist():
+        if taken[branch]:
+            continue
         row = abs(quadratic.curvature[branch, :n_branches] * scale) * scale[branch]
         row[branch] = np.inf
         members = np.flatnonzero(row > LEAST_CORRELATION)
-        if len(members) == 1 or taken[branch]:
+        if np.sum(row[members[members != branch]]) ** 2 < 1 - 1 / LEAST_GAIN:  # too weak to gain that much
             continue
         members = members[np.argsort(-row[members])[: 1 + MOST_PARTNERS]]
         local = -quadratic.curvature[np.ix_(members, members)] * np.outer(scale[members], scale[members])

@@ -67,11 +67,11 @@ class Schedule:
 
     @property
     def moves(self) -> Records:
-        return np.concatenate(self._moves)
+        return np.frombuffer(bytearray().join(self._moves), kinds.MOVE)  # np.concatenate would compare every dtype
 
     @property
     def entries(self) -> Records:
-        return np.concatenate(self._entries)
+        return np.frombuffer(bytearray().join(self._entries), kinds.ENTRY)
 
     def _append(self, nodes: Ints, weights: Floats) -> tuple[Records, dict[str, int]]:
         entries = np.zeros(len(nodes), kinds.ENTRY)
