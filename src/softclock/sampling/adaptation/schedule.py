@@ -67,11 +67,11 @@ class Schedule:
 
     @property
     def moves(self) -> Records:
-        return np.frombuffer(bytearray().join(self._moves), kinds.MOVE)  # np.concatenate would compare every dtype
+        return _joined(self._moves)
 
     @property
     def entries(self) -> Records:
-        return np.frombuffer(bytearray().join(self._entries), kinds.ENTRY)
+        return _joined(self._entries)
 
     def _append(self, nodes: Ints, weights: Floats) -> tuple[Records, dict[str, int]]:
         entries = np.zeros(len(nodes), kinds.ENTRY)
@@ -231,6 +231,11 @@ class Schedule:
         for number, coupling in enumerate(couplings):
             row = state.loci[locus]["first_parameter"] + number
             self._add("substitution", number, locus=locus, index=row, mu_weight=coupling, non_centred=True)
+
+
+def _joined(parts: list[Records]) -> Records:
+    """np.concatenate would compare every part's fields, at a greater cost than making them."""
+    return np.frombuffer(bytearray().join(part.tobytes() for part in parts), parts[0].dtype)
 
 
 def _period(reach: Any) -> Any:
