@@ -62,6 +62,7 @@ class Sampler:
             if model.clock.relaxed:
                 schedule.add_rates(index, state, shrinkages[index], found)
             schedule.add_locus(index, state, couplings)
+        schedule.add_ridge_ages()
         moves = schedule.moves
         seconds = sweep_seconds(model, moves, shrinkages)
         passes = round(likelihood_seconds(model) / seconds) if model.likelihood == Likelihood.EXACT else 1

@@ -23,6 +23,7 @@ from softclock.sampling.tuning import Quadratics
 
 N_DRAWS, SWEEPS, LARGEST_Z = 2500, 12, 4.5
 OF_RELAXED_CLOCKS = {"length", "ridge", "rate", "all rates", "sigma2", "spread", "every sigma2", "sigma2_bar", "modes"}
+OF_RELAXED_CLOCKS |= {"age on a ridge"}
 # Substitution parameters need the exact likelihood: test_calibration_by_simulation.py has them.
 CASES = [
     (clock, role)
@@ -31,7 +32,9 @@ CASES = [
     if role not in ("substitution", "time prior") and (clock != "strict" or role not in OF_RELAXED_CLOCKS)
 ]
 # Dated tips, a braced pair and a sampled birth rate, all at once.
-CASES += [("constrained", role) for role in ROLES if role not in ("substitution", "squeeze", "swap", "slice")]
+CASES += [
+    ("constrained", role) for role in ROLES if role not in ("substitution", "squeeze", "swap", "slice", "knots with mu")
+]
 CASES += [("constrained", "modes")]
 TIP_AGES, BIRTH_PRIOR = np.array([0.1, 0, 0.2, 0.05, 0.15, 0]), Gamma(6, 4)
 
@@ -73,11 +76,14 @@ def setting(clock):
     schedule = Schedule(target)
     schedule.add_ages(np.array([0] * 6 + [1, 0.6, 0.3, 0.6, 0.3]), regression, np.array([1, 2, 1, 4, 1])[:n_ages])
     schedule.add_squeezes(np.zeros(11))
-    schedule.add_whole_tree(regression)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("softclock.sampling.adaptation.schedule.LARGE_TREE", 0)
+        schedule.add_whole_tree(regression)
     for locus in range(2):
         if model.clock.relaxed:
             schedule.add_rates(locus, state, np.ones(11), [(0, np.array([0, 2, 3]), np.array([0.05, -0.04, 0.02]))])
         schedule.add_locus(locus, state, np.zeros(0))
+    schedule.add_ridge_ages()
     moves = schedule.moves
     moves["period"], moves["step"] = 1, moves["step"].clip(0.3)
     moves["cut"] = rng.uniform(0, 0.5, len(moves))

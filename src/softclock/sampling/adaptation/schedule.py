@@ -38,6 +38,8 @@ ROLES = {
     "substitution": (kinds.SUBSTITUTION, 0.2),
     "swap": (kinds.SWAP, 1.2),
     "time prior": (kinds.TIME_PRIOR, 0.3),
+    "knots with mu": (kinds.KNOTS, 0.05),
+    "age on a ridge": (kinds.SLIDE, 0.5),
 }
 FOLLOWED = 0.5  # the shrinkage above which a branch's rate is worth moving with its clade's
 CHEAP_CLADE = 8  # a move that reaches more branches runs less often
@@ -62,7 +64,7 @@ class Schedule:
         self.clade_size = 2 * np.ptp(self.tree.tip_range, axis=1) - 1
         self._moves: list[Records] = []
         self._entries: list[Records] = []
-        self._n_entries = 0
+        self._n_entries, self._on_ridges = 0, set[int]()
         self.every_node = self._for_ages(dict.fromkeys(range(len(self.free_ages.groups)), 1.0))
 
     @property
@@ -173,15 +175,18 @@ class Schedule:
 
     def add_whole_tree(self, regression: Regression | None) -> None:
         model = self.model
-        tries = 3 if self.tree.n_tips > LARGE_TREE else 1  # there the scale is the slowest mode, and these cost little
-        self._add("whole tree", repeats=tries, **self._whole_tree)
+        large = self.tree.n_tips > LARGE_TREE  # there the scale is the slowest direction, and these cost little
+        with_knots, tries = large and model.time_prior.conditional, 3 if large else 1
+        self._add("whole tree", repeats=tries - with_knots, **self._whole_tree)
         self._add("tree jump", end_histogram=len(model.calibrations), period=2, untuned=True, **self._whole_tree)
         if regression:
             calibrated = set(self.free_ages.group_of[list(model.calibrations)].tolist())
             dated = model.constraints.tip_ages is not None
             slopes = regression.on_mu if dated else smooth_mu_slopes(regression, calibrated)
             span = self._for_ages(dict(enumerate(slopes.tolist())))
-            self._add("ages with mu", repeats=tries, mu_weight=1, with_means=True, **span)
+            self._add("ages with mu", repeats=tries - 2 * with_knots, mu_weight=1, with_means=True, **span)
+            if with_knots:
+                self._add("knots with mu", repeats=2, mu_weight=1, with_means=True, **span)
         if len(model.loci) > 1 or model.rate_prior.iid:
             self._add("every mu", mu_weight=1, together=True, with_means=True, period=2)
             if self.clock.relaxed:
@@ -209,9 +214,16 @@ class Schedule:
         ]
         for branch, members, weights in ridges:
             node = state.pieces[state.coordinates[own["first_branch"] + branch]["piece"]]["node"]
+            below = state.pieces["node"][state.coordinates["piece"][own["first_branch"] + members]]
+            self._on_ridges.update(self.free_ages.group_of[np.intersect1d(below, self.tree.parent[below])].tolist())
             moves.append(self._made("ridge", node, locus, **self._append(own["first_branch"] + members, weights)[1]))
         joined = np.concatenate(moves)
         self._moves.append(joined[np.argsort(self.rank[joined["key"] % (1 << 24)], kind="stable")])
+
+    def add_ridge_ages(self) -> None:
+        """Where only the sum of the lengths above and below a node is known, its age moves best at fixed rates."""
+        for group in sorted(self._on_ridges):
+            self._add("age on a ridge", group, non_centred=True, **self._for_ages({group: 1.0}))
 
     def _reach(self, shrinkages: Floats) -> Ints:
         """How many pieces follow each node's rate."""

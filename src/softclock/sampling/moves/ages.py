@@ -5,6 +5,7 @@ import math
 from softclock.arrays import Record, Records
 from softclock.jit import inline_kernel
 from softclock.sampling.posterior.ages import rescore_ages
+from softclock.sampling.posterior.knots import find_slot
 from softclock.sampling.posterior.state import State, touch_node
 
 
@@ -65,6 +66,29 @@ def squeeze_ages(state: State, move: Record, step: float) -> float:
                 node.age, n_above = high - (high - node.age) * above, n_above + 1
     knot.age = moved
     return math.log(slope) + n_below * math.log(below) + n_above * math.log(above)
+
+
+@inline_kernel
+def stretch_knots(state: State, move: Record, entries: Records, step: float) -> float:
+    """Every other age keeps its share of the way through its slot, so none passes a knot and the prior stays smooth."""
+    nodes, knots, log_jacobian = state.nodes, state.knots, 0.0
+    for position in range(move.start, move.stop):
+        node = touch_node(state, entries[position].node)
+        if node.is_knot:
+            node.age *= math.exp(entries[position].weight * step)
+            log_jacobian += entries[position].weight * step
+    for slot in range(state.scalars[0].n_knots - 1):
+        below, low = knots[slot], nodes[knots[slot].node].age if slot else 0.0
+        slope = (nodes[knots[slot + 1].node].age - low) / below.width
+        if not slope > 0:
+            return -math.inf
+        log_jacobian += below.count * math.log(slope)
+    for node in nodes[state.scalars[0].root :]:
+        if not node.is_knot:
+            slot = find_slot(knots, state.scalars[0].n_knots, node.slot, node.age)
+            below, low = knots[slot], nodes[knots[slot].node].age if slot else 0.0
+            node.age = low + (node.age - below.age) * (nodes[knots[slot + 1].node].age - low) / below.width
+    return log_jacobian
 
 
 @inline_kernel

@@ -12,6 +12,7 @@ from softclock.sampling.posterior.state import record
     JUMP,  # a stretch that is aimed at a calibration
     WARP,  # the ages of a clade within a slice of time
     SQUEEZE,  # a calibrated age, with all ages between it and the next calibrated ones
+    KNOTS,  # the calibrated ages, each by its own weight, with all others between them
     SWAP,  # the ages of two calibrated nodes that are near each other in time
     TIME_PRIOR,  # a parameter of the prior on ages
     LENGTH,  # one branch of a locus tree
@@ -22,7 +23,7 @@ from softclock.sampling.posterior.state import record
     SPREAD,  # sigma2, with the rates that the data leave free
     SUBSTITUTION,  # a substitution parameter
     MEAN,  # mu_bar or sigma2_bar alone
-) = range(14)
+) = range(15)
 MOVE = record(
     # The weights are of the step: on log mu, on log sigma2, and on the log unit of the time prior's parameters.
     reals="step mu_weight sigma2_weight time_weight cut",

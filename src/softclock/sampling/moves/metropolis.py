@@ -12,6 +12,7 @@ from softclock.sampling.moves.ages import (
     slide_age,
     squeeze_ages,
     stretch_ages,
+    stretch_knots,
     swap_ages,
     warp_ages,
 )
@@ -72,6 +73,8 @@ def _propose_ages(state: State, move: Record, entries: Records, step: float) -> 
         return warp_ages(state, move, entries, step)
     if move.kind == kinds.SQUEEZE:
         return squeeze_ages(state, move, step)
+    if move.kind == kinds.KNOTS:
+        return stretch_knots(state, move, entries, step)
     if move.kind == kinds.SWAP:
         swap_ages(state, move, step)
     elif move.kind == kinds.TIME_PRIOR:

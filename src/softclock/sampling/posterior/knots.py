@@ -25,8 +25,8 @@ def update_knots(state: State) -> None:
         if node.is_knot:
             knot_moved |= node.age != knots[node.slot].age
         elif index > scalars.root and node.age != state.counted_ages[index]:
-            was = _find_slot(knots, scalars.n_knots, node.slot, state.counted_ages[index])
-            node.slot, state.counted_ages[index] = _find_slot(knots, scalars.n_knots, was, node.age), node.age
+            was = find_slot(knots, scalars.n_knots, node.slot, state.counted_ages[index])
+            node.slot, state.counted_ages[index] = find_slot(knots, scalars.n_knots, was, node.age), node.age
             if node.slot != was:
                 scalars.slots_term += _add_to_slot(state, knots[was], -1) + _add_to_slot(state, knots[node.slot], 1)
     if knot_moved:
@@ -47,7 +47,7 @@ def _list_knots(state: State) -> None:
 
 
 @inline_kernel
-def _find_slot(knots: Records, n_knots: int, slot: int, age: float) -> int:
+def find_slot(knots: Records, n_knots: int, slot: int, age: float) -> int:
     while slot > 0 and age < knots[slot].age:
         slot -= 1
     while slot < n_knots - 2 and age >= knots[slot + 1].age:
