@@ -34,7 +34,6 @@ class Hessians:
     estimates: tuple[Estimate, ...]
     warnings: tuple[str, ...]
     path: Path | None = None  # of out.BV, if it was written
-    exit_status = 0
 
     @property
     def fits(self) -> list[BranchFit]:

@@ -6,24 +6,14 @@ The public functions are imported on first use, so nothing here loads numpy, and
 import logging
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import softclock
-from softclock.cli.options import (
-    add_common,
-    add_control,
-    add_variants,
-    common_keywords,
-    lengths,
-    positive,
-    setting,
-    varied,
-)
+from softclock.cli import options
+from softclock.cli.options import add_common, add_control, add_variants, common_keywords, positive
 from softclock.errors import InputError
-
-if TYPE_CHECKING:
-    from softclock.runs.verdict import Judged
 
 _INIT_KEYS = {
     "calibrations": ("FILE", "a CSV, TSV or xlsx table with the columns name, tips, min and max, in Ma"),
@@ -33,33 +23,36 @@ _INIT_KEYS = {
 }
 
 
-class Command(NamedTuple):
-    summary: str
-    add_arguments: Callable[[ArgumentParser], None]
-    execute: Callable[[Namespace], int]  # gives the exit status
-
-
-def _show(result: object, arguments: Namespace, warnings: Sequence[str] = ()) -> int:
-    """`warnings` are the part of the result that --quiet must not hide."""
-    if not arguments.quiet:
-        print(result)
-    else:
-        for warning in warnings:
-            logging.getLogger("softclock").warning("%s", warning)
-    return 0
-
-
-def _finish(result: "Judged", arguments: Namespace, warnings: Sequence[str] = ()) -> int:
-    """How a command that samples ends."""
-    _show(result, arguments, warnings if result.trusted else [*warnings, result.verdict])
-    return result.exit_status
-
-
-def _with_progress(function: Callable[..., Any], arguments: Namespace, *paths: Path, **keywords: object) -> Any:
+def _call(arguments: Namespace) -> Any:
+    """The public function of the command's name, under a progress bar if it tells of its progress."""
+    function, own = getattr(softclock, arguments.command.replace("-", "_")), options.own_keywords(arguments)
+    call = partial(function, *own.pop("paths", ()), **own, **common_keywords(arguments))
+    if "observe" not in function.__kwdefaults__:
+        return call()
     from softclock.cli.progress_bar import progress_bar
 
     with progress_bar(arguments.quiet) as observe:
-        return function(*paths, observe=observe, **keywords, **common_keywords(arguments))
+        return call(observe=observe)
+
+
+def _show(result: Any, arguments: Namespace, warnings: Sequence[str] = ()) -> int:
+    """--quiet must hide neither `warnings`, nor the verdict on a sample that cannot be trusted."""
+    if not arguments.quiet:
+        print(result)
+    else:
+        for warning in warnings if getattr(result, "trusted", True) else [*warnings, result.verdict]:
+            logging.getLogger("softclock").warning("%s", warning)
+    return getattr(result, "exit_status", 0)
+
+
+def _call_and_show(arguments: Namespace) -> int:
+    return _show(_call(arguments), arguments)
+
+
+class Command(NamedTuple):
+    summary: str
+    add_arguments: Callable[[ArgumentParser], None]
+    execute: Callable[[Namespace], int] = _call_and_show  # gives the exit status
 
 
 def _sampling_arguments(parser: ArgumentParser) -> None:
@@ -72,15 +65,8 @@ def _fitting_arguments(parser: ArgumentParser) -> None:
     add_common(parser, ess=False)
 
 
-def _run(arguments: Namespace) -> int:
-    from softclock.runs.result import Result
-
-    result = _with_progress(softclock.run, arguments, arguments.control)
-    return _finish(result, arguments) if isinstance(result, Result) else _show(result, arguments)
-
-
 def _check(arguments: Namespace) -> int:
-    result = softclock.check(arguments.control, **common_keywords(arguments) | {"write": False})
+    result = softclock.check(arguments.path, **common_keywords(arguments) | {"write": False})
     return _show(result, arguments, result.analysis.ordered_warnings)
 
 
@@ -90,7 +76,7 @@ def _init_arguments(parser: ArgumentParser) -> None:
     add("tree", type=Path, metavar="TREE", help="Newick or NEXUS")
     for key, (metavar, meaning) in _INIT_KEYS.items():
         add(f"--{key}", metavar=metavar, help=meaning)
-    add("--set", action="append", default=[], type=setting, metavar="KEY=VALUE", help="set any other key")
+    add("--set", action="append", default=[], type=options.setting, metavar="KEY=VALUE", help="set any other key")
     add("--name", default="mcmctree.ctl", metavar="CTL", help="the control file's name (default: %(default)s)")
     add("--out", type=Path, metavar="DIR", help="write it in DIR")
     add("--quiet", action="store_true", help="print only warnings and errors")
@@ -118,50 +104,26 @@ def _example(arguments: Namespace) -> int:
     return _show(softclock.example(arguments.name, arguments.out), arguments)
 
 
-def _hessian(arguments: Namespace) -> int:
-    return _show(softclock.hessian(arguments.control, **common_keywords(arguments)), arguments)
-
-
-def _clock_test(arguments: Namespace) -> int:
-    return _show(softclock.clock_test(arguments.control, **common_keywords(arguments)), arguments)
-
-
 def _infinite_sites_arguments(parser: ArgumentParser) -> None:
     add_control(parser)
-    parser.add_argument(
-        "--fixed-distances",
-        action="store_true",
-        help="read the distances from PAML's FixedDsClock1.txt or FixedDsClock23.txt, and do not estimate them",
-    )
+    hint = "read the distances from PAML's FixedDsClock1.txt or FixedDsClock23.txt, and do not estimate them"
+    parser.add_argument("--fixed-distances", action="store_true", help=hint)
     parser.add_argument("--distance-file", type=Path, metavar="FILE", help="the same, from a file of another name")
     add_common(parser)
 
 
 def _infinite_sites(arguments: Namespace) -> int:
-    distances = arguments.distance_file or arguments.fixed_distances
-    limit = _with_progress(softclock.infinite_sites, arguments, arguments.control, fixed_distances=distances)
-    return _finish(limit, arguments)
-
-
-def _uncertainty(arguments: Namespace) -> int:
-    return _finish(_with_progress(softclock.uncertainty, arguments, arguments.control), arguments)
+    arguments.fixed_distances = vars(arguments).pop("distance_file") or arguments.fixed_distances
+    return _call_and_show(arguments)
 
 
 def _finite_sites_arguments(parser: ArgumentParser) -> None:
     add_control(parser)
-    parser.add_argument(
-        "--lengths", type=lengths, metavar="N,N,...", help="sites over all loci (default: five, up to half of them)"
-    )
-    parser.add_argument("--replicates", type=positive, default=10, metavar="N", help="at each length (default: 10)")
-    parser.add_argument(
-        "--target", type=float, default=0.05, metavar="U", help="find the length at which u_S is this (default: 0.05)"
-    )
+    add, hint = parser.add_argument, "sites over all loci (default: five, up to half of them)"
+    add("--lengths", type=options.lengths, metavar="N,N,...", help=hint)
+    add("--replicates", type=positive, default=10, metavar="N", help="at each length (default: 10)")
+    add("--target", type=float, default=0.05, metavar="U", help="find the length at which u_S is this (default: 0.05)")
     add_common(parser)
-
-
-def _finite_sites(arguments: Namespace) -> int:
-    design = {"lengths": arguments.lengths, "replicates": arguments.replicates, "target": arguments.target}
-    return _finish(softclock.finite_sites(arguments.control, **design, **common_keywords(arguments)), arguments)
 
 
 def _compare_arguments(parser: ArgumentParser) -> None:
@@ -171,9 +133,8 @@ def _compare_arguments(parser: ArgumentParser) -> None:
 
 
 def _compare(arguments: Namespace) -> int:
-    design = {"vary": varied(arguments), "leave_one_out": arguments.leave_one_out}
-    comparison = _with_progress(softclock.compare, arguments, *arguments.controls, **design)
-    return _finish(comparison, arguments, comparison.notes)  # each run has given its own warnings
+    comparison = _call(arguments)
+    return _show(comparison, arguments, comparison.notes)  # each run has given its own warnings
 
 
 def _evidence_arguments(parser: ArgumentParser) -> None:
@@ -183,13 +144,8 @@ def _evidence_arguments(parser: ArgumentParser) -> None:
     add_common(parser)
 
 
-def _evidence(arguments: Namespace) -> int:
-    design = {"vary": varied(arguments), "stones": arguments.stones}
-    return _finish(_with_progress(softclock.evidence, arguments, *arguments.controls, **design), arguments)
-
-
 def _simulate_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("control", nargs="?", type=Path, metavar="CTL", help="draw the truth from this file's priors")
+    parser.add_argument("path", nargs="?", type=Path, metavar="CTL", help="draw the truth from this file's priors")
     add = parser.add_argument_group("the data").add_argument
     add("--sites", type=positive, metavar="N", help="in each locus (default: 1000, or as in CTL's alignment)")
     add("--loci", type=positive, metavar="N", dest="ndata", help="default: 1")
@@ -215,26 +171,19 @@ def _simulate_arguments(parser: ArgumentParser) -> None:
 
 
 def _simulate(arguments: Namespace) -> int:
-    from softclock.analyses.simulate.scenario import OPTION_NAMES
-
-    names = (*OPTION_NAMES, "ndata", "model", "clock", "seed", "alpha", "patterns")
-    given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
-    return _show(softclock.simulate(arguments.control, **common_keywords(arguments) | given), arguments)
+    given = {name: value for name, value in options.own_keywords(arguments).items() if value is not None}
+    return _show(softclock.simulate(**common_keywords(arguments) | given), arguments)
 
 
 def _pl_arguments(parser: ArgumentParser) -> None:
     kinds = "a treePL configuration, an r8s NEXUS file, an MCMCtree control file, or a tree with branch lengths"
-    parser.add_argument("file", type=Path, metavar="FILE", help=kinds)
+    parser.add_argument("paths", nargs=1, type=Path, metavar="FILE", help=kinds)
     add_common(parser, ess=False)
     parser.epilog = (
         "Keys for --set include smoothing=100 (without it, cross-validation chooses), penalty=log or additive, "
         "method=pl, lf or nprs, and, for intervals, resample=1000 or bootstraps=FILE. A bare tree needs numsites=N, "
         "and calibrations: rootage=AGE, calibrations=TABLE, or labels such as '>10<20'."
     )
-
-
-def _pl(arguments: Namespace) -> int:
-    return _show(softclock.pl(arguments.file, **common_keywords(arguments)), arguments)
 
 
 def _report_arguments(parser: ArgumentParser) -> None:
@@ -246,15 +195,9 @@ def _report_arguments(parser: ArgumentParser) -> None:
     add_common(parser, ess=False)
 
 
-def _report(arguments: Namespace) -> int:
-    reading = {"control": arguments.control, "tree": arguments.tree, "discard": arguments.discard}
-    return _finish(softclock.report(*arguments.paths, **reading, **common_keywords(arguments)), arguments)
-
-
 def _paper_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--replicates", type=positive, default=50, metavar="N", help="at each length (default: 50; the paper has 1000)"
-    )
+    hint = "at each length (default: 50; the paper has 1000)"
+    parser.add_argument("--replicates", type=positive, default=50, metavar="N", help=hint)
     parser.add_argument("--seed", type=positive, default=1, metavar="N", help="default: 1")
     add_common(parser, ess=False)
 
@@ -262,28 +205,25 @@ def _paper_arguments(parser: ArgumentParser) -> None:
 def _paper(arguments: Namespace) -> int:
     if arguments.set:
         raise InputError("--set: the paper's analyses are fixed; `softclock example` copies them out to be changed")
-    result = softclock.paper(replicates=arguments.replicates, seed=arguments.seed, **common_keywords(arguments))
-    return _finish(result, arguments)
+    return _call_and_show(arguments)
 
 
 COMMANDS = {
-    "run": Command("Bayesian dating from an MCMCtree control file", _sampling_arguments, _run),
+    "run": Command("Bayesian dating from an MCMCtree control file", _sampling_arguments),
     "check": Command("read everything, sample nothing, and say how it was understood", _sampling_arguments, _check),
     "init": Command("write a control file for an alignment and a tree", _init_arguments, _init),
     "example": Command("copy out a bundled example", _example_arguments, _example),
-    "hessian": Command("branch lengths, gradient and Hessian, as out.BV", _fitting_arguments, _hessian),
-    "clock-test": Command("likelihood-ratio test of the strict clock", _fitting_arguments, _clock_test),
+    "hessian": Command("branch lengths, gradient and Hessian, as out.BV", _fitting_arguments),
+    "clock-test": Command("likelihood-ratio test of the strict clock", _fitting_arguments),
     "infinite-sites": Command(
         "the posterior's limit for infinitely long sequences", _infinite_sites_arguments, _infinite_sites
     ),
-    "uncertainty": Command(
-        "the fossils' and the sequences' shares of each date's uncertainty", _sampling_arguments, _uncertainty
-    ),
-    "finite-sites": Command("interval widths against sequence length", _finite_sites_arguments, _finite_sites),
+    "uncertainty": Command("the fossils' and the sequences' shares of each date's uncertainty", _sampling_arguments),
+    "finite-sites": Command("interval widths against sequence length", _finite_sites_arguments),
     "compare": Command("several priors, calibrations or clocks side by side", _compare_arguments, _compare),
-    "evidence": Command("marginal likelihoods and Bayes factors", _evidence_arguments, _evidence),
+    "evidence": Command("marginal likelihoods and Bayes factors", _evidence_arguments),
     "simulate": Command("alignments from a time tree", _simulate_arguments, _simulate),
-    "pl": Command("penalized likelihood, from a treePL, r8s or MCMCtree control file", _pl_arguments, _pl),
-    "report": Command("summaries, figures and the report again from saved draws", _report_arguments, _report),
+    "pl": Command("penalized likelihood, from a treePL, r8s or MCMCtree control file", _pl_arguments),
+    "report": Command("summaries, figures and the report again from saved draws", _report_arguments),
     "paper": Command("recompute the tables and figures of dos Reis & Yang (2013)", _paper_arguments, _paper),
 }

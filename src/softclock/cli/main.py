@@ -29,11 +29,11 @@ def main(words: list[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parse(sys.argv[1:] if words is None else words)
     log, handler = logging.getLogger("softclock"), logging.StreamHandler()
-    log.setLevel(logging.WARNING if getattr(arguments, "quiet", False) else logging.INFO)
+    log.setLevel(logging.WARNING if arguments.quiet else logging.INFO)
     log.addHandler(handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        status = arguments.execute(arguments)
+        status = COMMANDS[arguments.command].execute(arguments)
         print(end="", flush=True)  # a failure at exit would be past our reach
         return status
     except InputError as error:
@@ -72,16 +72,15 @@ def _parse(words: list[str]) -> argparse.Namespace:
         epilog="`softclock FILE.ctl` is short for `softclock run FILE.ctl`.",
     )
     parser.add_argument("--version", action="version", version=f"softclock {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     if not words:
         words = ["run"] if Path("mcmctree.ctl").exists() else ["--help"]
     elif words[0] not in (*COMMANDS, "-h", "--help", "--version") and _belongs_to_run(words[0]):
         words = ["run", *words]
-    for name, (summary, add_arguments, execute) in COMMANDS.items():
+    for name, (summary, add_arguments, _) in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         if name == words[0]:
             add_arguments(command)
-            command.set_defaults(execute=execute)
     return parser.parse_args(words)
 
 
