@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from softclock.analyses.run.approximation_check import exact_model
-from softclock.analyses.writing import destination_if_asked
+from softclock.analyses.writing import destination_of
 from softclock.config.analysis import Analysis
 from softclock.config.data import species_with_data
 from softclock.config.load import load
@@ -74,7 +74,7 @@ def check(
     result = Check(
         analysis, tuple(find_overlaps(analysis.model)), forecast(analysis.model, analysis.chain) if samples else None
     )
-    with destination_if_asked(analysis.name, write, out, analysis.inputs) as destination:
+    with destination_of(analysis, write, out) as destination:
         if destination:
             destination.write("check.txt", f"{result}\n")
     return result

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import chdtrc
 
-from softclock.analyses.writing import destination_if_asked
+from softclock.analyses.writing import destination_of
 from softclock.arrays import Floats
 from softclock.config.data import DUMMY_SITES, species_with_data
 from softclock.config.load import Needs, load_with
@@ -145,7 +145,7 @@ def clock_test(
         )
     if not any(_freedom(model.constraints.tip_ages, locus) for locus in model.loci):
         raise InputError(f"{path}: no locus can test the clock; that takes three species, or four with dated tips")
-    with destination_if_asked(analysis.name, write, out, analysis.inputs) as destination:
+    with destination_of(analysis, write, out) as destination:
         with Executor(threads, scheduler, n_tasks=len(model.loci)) as executor:
             tests = tuple(executor.map(_test_locus, model.loci, model.substitution, model.constraints.tip_ages))
         result = ClockTest(str(path), _model_name(model), tests)

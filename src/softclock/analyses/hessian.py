@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from softclock.analyses.progress_log import ProgressLog
-from softclock.analyses.writing import destination_if_asked
+from softclock.analyses.writing import destination_of
 from softclock.config.analysis import Analysis
 from softclock.config.data import DUMMY_SITES
 from softclock.config.load import load
@@ -88,23 +88,17 @@ def hessian(
             f"{source}: a Hessian needs the real alignment, of over {DUMMY_SITES} sites, and a model; "
             "name them with seqfile and model"
         )
-    with (
-        Executor(threads, scheduler, n_tasks=len(model.loci)) as executor,
-        destination_if_asked(analysis.name, write, out, analysis.inputs) as destination,
-    ):
-        if not destination:
-            return _warned(fit_loci(model, executor))
-        bv_path = destination.claim("out.BV")
-        saved = SavedFits(destination.folder, model.substitution)
-        result = fit_loci(model, executor, saved if len(model.loci) > 1 else None)
-        with destination.writing(bv_path) as scratch, scratch.open("w", encoding="utf-8") as file:
-            file.writelines(bv_lines(result.model.loci))
-        destination.write("hessian.tsv", format_tsv(*result.table(), digits=10))
-        saved.discard()
-    return _warned(replace(result, path=bv_path))
-
-
-def _warned(result: Hessians) -> Hessians:
+    executor = Executor(threads, scheduler, n_tasks=len(model.loci))
+    with executor, destination_of(analysis, write, out) as destination:
+        if destination:
+            bv_path, saved = destination.claim("out.BV"), SavedFits(destination.folder, model.substitution)
+            result = replace(fit_loci(model, executor, saved if len(model.loci) > 1 else None), path=bv_path)
+            with destination.writing(bv_path) as scratch, scratch.open("w", encoding="utf-8") as file:
+                file.writelines(bv_lines(result.model.loci))
+            destination.write("hessian.tsv", format_tsv(*result.table(), digits=10))
+            saved.discard()
+        else:
+            result = fit_loci(model, executor)
     for warning in result.warnings:
         log.warning("%s", warning)
     return result

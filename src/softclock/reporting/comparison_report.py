@@ -17,7 +17,7 @@ _MOST_GROUPS, _MOST_COLUMNS = 4, 12
 _MOST_LEFT_OUT = 150  # rows of a figure
 
 
-def build_comparison_report(comparison: Comparison) -> Page:
+def build_report(comparison: Comparison) -> Page:
     page = Page(f"{'Each calibration left out' if comparison.dropped else 'Comparison'}: {_subject(comparison)}")
     page.verdict(comparison.verdict, comparison.trusted)
     page.warnings(comparison.warnings)

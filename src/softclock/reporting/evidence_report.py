@@ -53,7 +53,7 @@ def _plain_powers(ax: Axes) -> None:
     ax.minorticks_off()
 
 
-def build_evidence_report(evidence: Evidence) -> Page:
+def build_report(evidence: Evidence) -> Page:
     n_models = len(evidence.models)
     page = Page("Marginal likelihoods" if n_models > 1 else "Marginal likelihood")
     page.verdict(evidence.verdict, evidence.converged)

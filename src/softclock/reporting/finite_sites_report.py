@@ -98,7 +98,7 @@ def draw_curves(figure: FigureBase, result: FiniteSites) -> None:
     figure.legend(handles, names, loc="outside lower center", ncols=5 if max(map(len, names)) < 16 else 3)
 
 
-def build_finite_sites_report(result: FiniteSites) -> Page:
+def build_report(result: FiniteSites) -> Page:
     analysis, whole = result.analysis, result.whole.table
     page = Page(f"Intervals against sequence length: {analysis.name}")
     page.notice(result.advice)

@@ -6,7 +6,7 @@ from softclock.reporting.conflicts import review_calibrations
 from softclock.reporting.page import Page
 
 
-def build_limit_report(limit: StrictLimit) -> Page:
+def build_report(limit: StrictLimit) -> Page:
     reviews = review_calibrations(limit.analysis, limit.draws, limit.prior)
     page = Page(f"Infinite-sites limit: {limit.analysis.name}")
     run_report.add_verdict(page, limit, reviews)

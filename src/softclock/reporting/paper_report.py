@@ -14,7 +14,7 @@ from softclock.reporting.style import WIDTH
 _POSITIONS = {"codon12": "First and second codon positions", "codon3": "Third codon positions"}
 
 
-def build_paper_report(paper: Paper) -> Page:
+def build_report(paper: Paper) -> Page:
     page = Page("dos Reis & Yang (2013), recomputed")
     page.notice(paper.verdict, "good" if paper.agrees and paper.converged else "warning")
     page.paragraph(REFERENCES["dos Reis & Yang 2013"])

@@ -50,7 +50,7 @@ def plot_shares(ax: Axes, result: Uncertainty) -> None:
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0.2, columnspacing=1)
 
 
-def build_uncertainty_report(result: Uncertainty) -> Page:
+def build_report(result: Uncertainty) -> Page:
     analysis, table = result.analysis, result.table
     unit = unit_name(analysis.time_scale)
     page = Page(f"Where the uncertainty comes from: {analysis.name}")

@@ -14,7 +14,7 @@ from softclock.analyses.compare.result import Comparison
 from softclock.analyses.compare.variants import Variant, Varied, folder_names, leave_each_out, load_variants
 from softclock.analyses.run.command import run
 from softclock.analyses.run.posterior import prepared
-from softclock.analyses.writing import destination_if_asked, write_tables
+from softclock.analyses.writing import destination_if_asked, write_page, write_tables
 from softclock.config.analysis import Analysis
 from softclock.config.units import has_dates, unit_name
 from softclock.errors import AnalysisError, InputError
@@ -258,10 +258,5 @@ def _write(comparison: Comparison, destination: Destination, report: bool) -> No
     destination.write("flags.tsv", format_tsv(("name", "flag", "runs", "explanation"), comparison.flags))
     if comparison.dropped:
         write_tables(destination, {"leave-one-out.tsv": comparison.left_out})
-    for earlier in ("report.html", "figures"):
-        destination.fresh(earlier)
-    if report:
-        from softclock.reporting.comparison_report import build_comparison_report
-
-        log.info("The report is %s", build_comparison_report(comparison).write(destination))
+    write_page(destination, "comparison_report", comparison, report)
     log.info("The comparison is in %s", destination.folder)

@@ -12,14 +12,13 @@ import numpy as np
 from softclock.analyses.compare.variants import Variant, Varied, folder_names, load_variants
 from softclock.analyses.evidence.result import Evidence, MarginalLikelihood
 from softclock.analyses.evidence.saved_stones import read_stone, write_stone
-from softclock.analyses.writing import destination_if_asked, write_tables
+from softclock.analyses.writing import destination_if_asked, write_page, write_tables
 from softclock.config.analysis import Analysis
 from softclock.config.load import load_beside
 from softclock.errors import InputError
 from softclock.model.loci import Alignment, Characters
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
-from softclock.runs.destination import Destination
 from softclock.runs.identity import fingerprint
 from softclock.sampling.settings import ChainSettings
 from softclock.sampling.status import Observer, Status
@@ -71,7 +70,9 @@ def evidence(
             raise
         found = Evidence({variant.label: each.estimate for variant, each in zip(variants, paths, strict=True)})
         if destination:
-            _write(found, destination, report)
+            write_tables(destination, {"evidence.tsv": found.table, "stones.tsv": found.stones}, digits=12)
+            write_page(destination, "evidence_report", found, report)
+            log.info("The results are in %s", destination.folder)
     return found
 
 
@@ -207,14 +208,3 @@ def _walk(paths: list[_Path], n_stones: int | None, executor: Executor, observe:
 def _sample(models: tuple[Model, ...], task: tuple[int, float, ChainSettings]) -> Stone:
     index, power, settings = task
     return sample_stone(models[index], power, settings)
-
-
-def _write(found: Evidence, destination: Destination, report: bool) -> None:
-    write_tables(destination, {"evidence.tsv": found.table, "stones.tsv": found.stones}, digits=12)
-    for earlier in ("report.html", "figures"):
-        destination.fresh(earlier)
-    if report:
-        from softclock.reporting.evidence_report import build_evidence_report
-
-        log.info("The report is %s", build_evidence_report(found).write(destination))
-    log.info("The results are in %s", destination.folder)

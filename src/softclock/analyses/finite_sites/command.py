@@ -11,7 +11,7 @@ from softclock.analyses.finite_sites.replicates import REPLICATE_ESS, run_replic
 from softclock.analyses.finite_sites.result import FiniteSites
 from softclock.analyses.infinite_sites.limit import n_sites, require_data, require_limit
 from softclock.analyses.uncertainty.command import run_and_limit
-from softclock.analyses.writing import destination_if_asked, write_tables
+from softclock.analyses.writing import destination_of, write_page, write_tables
 from softclock.config.analysis import Analysis
 from softclock.config.load import load
 from softclock.errors import InputError
@@ -53,10 +53,7 @@ def finite_sites(
     lengths = _default_lengths(analysis.model) if lengths is None else sorted(set(lengths))
     _check_design(analysis, lengths, replicates, target)
     analysis.announce()
-    with (
-        Executor(threads, scheduler) as executor,
-        destination_if_asked(analysis.name, write, out, analysis.inputs) as destination,
-    ):
+    with Executor(threads, scheduler) as executor, destination_of(analysis, write, out) as destination:
         ess = analysis.chain.ess if analysis.chain.ess and "ess" in analysis.settings else REPLICATE_ESS
         folder = destination.folder if destination else None
         result = widths_by_length(analysis, lengths, replicates, target, executor, ess, folder)
@@ -145,9 +142,5 @@ def _write(result: FiniteSites, destination: Destination, report: bool) -> None:
     design = {"lengths": result.lengths.tolist(), "replicates": result.n_replicates}
     record = format_command_record("finite-sites", result.analysis, result.converged, result.verdict, **design)
     destination.write("finite_sites.json", record)
-    page = destination.fresh("finite_sites.html")  # an earlier one must not pass for this result's
-    if report:
-        from softclock.reporting.finite_sites_report import build_finite_sites_report
-
-        log.info("The report is %s", build_finite_sites_report(result).write(destination, page.name))
+    write_page(destination, "finite_sites_report", result, report, "finite_sites.html")
     log.info("The results are in %s", destination.folder)

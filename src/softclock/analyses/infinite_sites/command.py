@@ -5,27 +5,16 @@ from collections.abc import Mapping
 from dataclasses import astuple, replace
 from pathlib import Path
 
-import numpy as np
-
-from softclock.analyses.infinite_sites.limit import (
-    is_a_point,
-    limit_of,
-    relaxed_limit,
-    require_data,
-    require_limit,
-    strict_limit,
-)
-from softclock.analyses.infinite_sites.result import NOT_THE_POSTERIOR, RelaxedLimit, StrictLimit
-from softclock.analyses.infinite_sites.scale_limit import Distances
+from softclock.analyses.infinite_sites.limit import is_a_point, limit_from_file, limit_of, require_data, require_limit
+from softclock.analyses.infinite_sites.result import NOT_THE_POSTERIOR, Limit, StrictLimit
 from softclock.analyses.run.outputs import OutputFiles, claim_outputs, write_outputs, write_summaries
-from softclock.analyses.writing import destination_if_asked
+from softclock.analyses.writing import destination_of, write_page
 from softclock.config.analysis import Analysis
 from softclock.config.files import InputFiles
 from softclock.config.load import Needs, load_with
 from softclock.errors import InputError
 from softclock.formats.control import Control
 from softclock.formats.findings import Findings
-from softclock.formats.fixed_distances import read_fixed_heights, read_fixed_lengths
 from softclock.model.loci import Locus, LocusTree
 from softclock.model.specification import Likelihood
 from softclock.parallel import Executor
@@ -48,7 +37,7 @@ def infinite_sites(
     scheduler: str | None = None,
     observe: Observer | None = None,
     **overrides: object,
-) -> StrictLimit | RelaxedLimit:
+) -> Limit:
     """By quadrature under the strict clock, and else by sampling with the branch lengths fixed.
 
     The distances are estimated from the control file's data. `fixed_distances` reads them instead from PAML's
@@ -58,12 +47,12 @@ def infinite_sites(
     analysis.announce()
     with (
         Executor(threads, scheduler) as executor,
-        destination_if_asked(analysis.name, write, out, analysis.inputs, "infinite-sites") as destination,
+        destination_of(analysis, write, out, "infinite-sites") as destination,
     ):
         if destination:
             files = claim_outputs(destination, analysis)
         if distance_file:
-            limit = _from_file(analysis, distance_file, executor, observe)
+            limit = limit_from_file(analysis, distance_file, executor, observe)
         else:
             limit = limit_of(analysis, executor, observe)
         limit = replace(limit, findings=(NOT_THE_POSTERIOR, *limit.findings))
@@ -112,31 +101,11 @@ def _load(path: Path, overrides: Mapping[str, object], asked: bool | str | Path)
     return replace(analysis, model=replace(model, loci=loci), notices=notices, inputs=inputs), file
 
 
-def _from_file(
-    analysis: Analysis, file: Path, executor: Executor, observe: Observer | None
-) -> StrictLimit | RelaxedLimit:
-    model, tree = analysis.model, analysis.model.tree
-    if model.clock.relaxed:
-        return relaxed_limit(analysis, read_fixed_lengths(file, tree, len(model.loci)), executor, observe)
-    heights, roots = read_fixed_heights(file, tree, len(model.loci))
-    for group in model.constraints.braces:
-        if np.ptp(heights[list(group)]):
-            raise InputError(
-                f"{file}: {tree.describe(group[0])} shares its age with other nodes in {analysis.control_file}; "
-                "give them one height"
-            )
-    return strict_limit(analysis, Distances(heights[tree.root :] / heights[tree.root], roots))
-
-
 def _write_strict(limit: StrictLimit, destination: Destination, files: OutputFiles, report: bool) -> None:
     """There is no sample, and so no mcmcfile."""
     for file in ("report.html", "figures", "calibrations.tsv", "draws.npz", *filter(None, astuple(files))):
         destination.fresh(file)  # an earlier result's must not pass for this one's
-    destination.write(
-        "run.json", format_command_record("infinite-sites", limit.analysis, True, limit.verdict, status=limit.status)
-    )
+    record = format_command_record("infinite-sites", limit.analysis, True, limit.verdict, status=limit.status)
+    destination.write("run.json", record)
     write_summaries(limit, destination, report=False)
-    if report:
-        from softclock.reporting.limit_report import build_limit_report
-
-        log.info("The report is %s", build_limit_report(limit).write(destination))
+    write_page(destination, "limit_report", limit, report)

@@ -2,11 +2,12 @@
 
 import logging
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from softclock.analyses.infinite_sites.clock_distances import clock_distances
-from softclock.analyses.infinite_sites.result import RelaxedLimit, StrictLimit
+from softclock.analyses.infinite_sites.result import Limit, RelaxedLimit, StrictLimit
 from softclock.analyses.infinite_sites.scale_limit import Distances, dated_tips, root_age
 from softclock.analyses.run.approximation_check import compare_ages, exact_model
 from softclock.analyses.run.posterior import sample_posterior
@@ -15,6 +16,7 @@ from softclock.config.analysis import Analysis
 from softclock.config.data import DUMMY_SITES, species_with_data
 from softclock.errors import InputError
 from softclock.formats.findings import counted, listing
+from softclock.formats.fixed_distances import read_fixed_heights, read_fixed_lengths
 from softclock.likelihood.fit import free_lengths, saturated_branches
 from softclock.model.loci import Alignment, BranchFit, Characters, Locus
 from softclock.model.specification import Likelihood, Model
@@ -60,7 +62,7 @@ def require_data(analysis: Analysis, cure: str = "") -> None:
         )
 
 
-def limit_of(analysis: Analysis, executor: Executor, observe: Observer | None = None) -> StrictLimit | RelaxedLimit:
+def limit_of(analysis: Analysis, executor: Executor, observe: Observer | None = None) -> Limit:
     """A limit from the user's in.BV is checked against that from the alignment, if there is one."""
     limit = _limit(analysis, executor, observe)
     if limit.partial or not analysis.reads_hessian or not (exact := exact_model(analysis.model)):
@@ -72,7 +74,22 @@ def limit_of(analysis: Analysis, executor: Executor, observe: Observer | None = 
     return replace(limit, approximation=compare_ages(analysis, limit.draws, from_alignment.draws))
 
 
-def _limit(analysis: Analysis, executor: Executor, observe: Observer | None) -> StrictLimit | RelaxedLimit:
+def limit_from_file(analysis: Analysis, file: Path, executor: Executor, observe: Observer | None = None) -> Limit:
+    """With the distances of FixedDsClock1.txt or FixedDsClock23.txt."""
+    model, tree = analysis.model, analysis.model.tree
+    if model.clock.relaxed:
+        return relaxed_limit(analysis, read_fixed_lengths(file, tree, len(model.loci)), executor, observe)
+    heights, roots = read_fixed_heights(file, tree, len(model.loci))
+    for group in model.constraints.braces:
+        if np.ptp(heights[list(group)]):
+            raise InputError(
+                f"{file}: {tree.describe(group[0])} shares its age with other nodes in {analysis.control_file}; "
+                "give them one height"
+            )
+    return strict_limit(analysis, Distances(heights[tree.root :] / heights[tree.root], roots))
+
+
+def _limit(analysis: Analysis, executor: Executor, observe: Observer | None) -> Limit:
     """With distances that are estimated from each locus's Hessian, or else from its data."""
     model = analysis.model
     model = replace(model, loci=tuple(locus for locus in model.loci if len(species_with_data(locus)) > 1))
@@ -102,9 +119,7 @@ def strict_limit(analysis: Analysis, distances: Distances) -> StrictLimit:
     return StrictLimit.of(analysis, root_age(analysis.model, distances), *distances)
 
 
-def relaxed_limit(
-    analysis: Analysis, lengths: list[Floats], executor: Executor, observe: Observer | None = None
-) -> RelaxedLimit:
+def relaxed_limit(analysis: Analysis, lengths: list[Floats], executor: Executor, observe: Observer | None) -> Limit:
     if analysis.chain.sampler != "metropolis":
         log.info("The limit is sampled by the Metropolis sampler, since emcee cannot hold branch lengths fixed.")
     analysis = replace(with_fixed_lengths(analysis, lengths), chain=replace(analysis.chain, sampler="metropolis"))

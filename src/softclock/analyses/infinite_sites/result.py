@@ -115,8 +115,11 @@ class RelaxedLimit(Result):
         return super().__str__().replace("\n", ", in the limit of infinitely many sites\n", 1)
 
 
+Limit = StrictLimit | RelaxedLimit
+
+
 class AveragedLimit(NamedTuple):
-    example: StrictLimit | RelaxedLimit  # at the posterior's mean distances, or at one draw's branch lengths
+    example: Limit  # at the posterior's mean distances, or at one draw's branch lengths
     widths: Floats  # set of branch lengths x internal node
 
     @property

@@ -16,7 +16,7 @@ from softclock.analyses.infinite_sites.result import StrictLimit
 from softclock.analyses.infinite_sites.scale_limit import Distances
 from softclock.analyses.paper import published
 from softclock.analyses.paper.result import PAIR_DISTANCE, TITLES, Experiment, Paper
-from softclock.analyses.writing import destination_if_asked, write_tables
+from softclock.analyses.writing import destination_if_asked, write_page, write_tables
 from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.config.load import load_beside
@@ -63,12 +63,10 @@ def paper(
         if not destination:
             return result
         write_tables(destination, {f"table{number}.tsv": table for number, table in result.tables.items()})
-        page = destination.fresh("paper.html")  # an earlier one must not pass for this result's
+        destination.fresh("paper.html")  # now, since the figures take long and may be interrupted
         if report:
-            from softclock.reporting.paper_report import build_paper_report
-
             result = _with_figures(result, round(PRIMATE_SHARE * replicates), seed, executor, destination.folder)
-            log.info("The report is %s", build_paper_report(result).write(destination, page.name))
+        write_page(destination, "paper_report", result, report, "paper.html")
         log.info("The results are in %s", destination.folder)
         return result
 

@@ -1,7 +1,6 @@
 """How much of each date's uncertainty is due to the fossils, and how much to the sequences."""
 
 import logging
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from softclock.analyses.infinite_sites.scale_limit import dated_tips, root_age
 from softclock.analyses.run.posterior import sample_posterior
 from softclock.analyses.uncertainty.averaged_limit import averaged_limit, mean_distances
 from softclock.analyses.uncertainty.result import Uncertainty
-from softclock.analyses.writing import destination_if_asked, write_tables
+from softclock.analyses.writing import IfAsked, destination_if_asked, destination_of, write_page, write_tables
 from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.config.load import load
@@ -45,10 +44,7 @@ def uncertainty(
     require_data(analysis)
     require_limit(analysis)
     analysis.announce()
-    with (
-        Executor(threads, scheduler) as executor,
-        destination_if_asked(analysis.name, write, out, analysis.inputs) as destination,
-    ):
+    with Executor(threads, scheduler) as executor, destination_of(analysis, write, out) as destination:
         result = run_and_limit(analysis, executor, observe, destination.folder if destination else None)
         if destination:
             _write(result, destination, report)
@@ -58,7 +54,7 @@ def uncertainty(
 def run_and_limit(analysis: Analysis, executor: Executor, observe: Observer | None, folder: Path | None) -> Uncertainty:
     """Checkpoints go below `folder`, apart from those of `run`. Ctrl-C ends both parts, since one is of no use."""
 
-    def checkpoints(part: str) -> AbstractContextManager[Destination | None]:
+    def checkpoints(part: str) -> IfAsked:
         return destination_if_asked(part, False, folder and folder / "uncertainty-checkpoints" / part)
 
     if not analysis.model.clock.relaxed and not is_a_point(analysis.model):
@@ -86,13 +82,8 @@ def _scale_widths(finite: Result) -> Floats | None:
 
 def _write(result: Uncertainty, destination: Destination, report: bool) -> None:
     write_tables(destination, {"uncertainty.tsv": result.table, "calibration_precision.tsv": result.calibrations})
-    record = format_command_record(
-        "uncertainty", result.analysis, result.converged, result.verdict, status=result.status, advice=result.advice
-    )
+    facts = {"status": result.status, "advice": result.advice}
+    record = format_command_record("uncertainty", result.analysis, result.converged, result.verdict, **facts)
     destination.write("uncertainty.json", record)
-    page = destination.fresh("uncertainty.html")  # an earlier one must not pass for this result's
-    if report:
-        from softclock.reporting.uncertainty_report import build_uncertainty_report
-
-        log.info("The report is %s", build_uncertainty_report(result).write(destination, page.name))
+    write_page(destination, "uncertainty_report", result, report, "uncertainty.html")
     log.info("The results are in %s", destination.folder)
