@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from softclock.analyses.finite_sites.replicates import REPLICATE_ESS, run_replicates
+from softclock.analyses.finite_sites.replicates import REPLICATE_ESS, Plan, run_replicates
 from softclock.analyses.finite_sites.result import FiniteSites
 from softclock.analyses.infinite_sites.limit import n_sites, require_data, require_limit
 from softclock.analyses.uncertainty.command import run_and_limit
@@ -55,29 +55,21 @@ def finite_sites(
     analysis.announce()
     with Executor(threads, scheduler) as executor, destination_of(analysis, write, out) as destination:
         ess = analysis.chain.ess if analysis.chain.ess and "ess" in analysis.settings else REPLICATE_ESS
-        folder = destination.folder if destination else None
-        result = widths_by_length(analysis, lengths, replicates, target, executor, ess, folder)
+        plan = Plan(replicates, ess, executor, destination.folder if destination else None)
+        result = widths_by_length(analysis, lengths, target, plan)
         if destination:
             _write(result, destination, report)
         return result
 
 
-def widths_by_length(
-    analysis: Analysis,
-    lengths: list[int],
-    replicates: int,
-    target: float,
-    executor: Executor,
-    ess: int,
-    folder: Path | None = None,
-) -> FiniteSites:
+def widths_by_length(analysis: Analysis, lengths: list[int], target: float, plan: Plan) -> FiniteSites:
     total = sum(map(n_sites, analysis.model.loci))
     lengths = [length for length in lengths if length < total]
-    whole = run_and_limit(analysis, executor, None, folder)
-    log.info("Dating %d samples at each of %s sites.", replicates, "; ".join(f"{length:,}" for length in lengths))
+    whole = run_and_limit(analysis, plan.executor, None, plan.folder)
+    log.info("Dating %d samples at each of %s sites.", plan.n_replicates, "; ".join(f"{n:,}" for n in lengths))
     model = whole.analysis.model  # exact, if the approximation failed even on all the sites
     bare = replace(model, loci=tuple(replace(locus, fit=None) for locus in model.loci))
-    found = run_replicates(bare, sample_sites, lengths, replicates, whole.analysis.chain.seed, executor, ess, folder)
+    found = run_replicates(bare, sample_sites, lengths, whole.analysis.chain.seed, plan)
     return FiniteSites(whole, total, found, target)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,20 +28,16 @@ SECONDS_BETWEEN_LINES = 15
 DataMaker = Callable[[Model, int, np.random.Generator], tuple[Locus, ...]]  # picklable; makes loci of so many sites
 
 
-def run_replicates(
-    model: Model,
-    make: DataMaker,
-    lengths: Sequence[int],
-    n_replicates: int,
-    seed: int,
-    executor: Executor,
-    ess: int,
-    folder: Path | None = None,
-) -> Replicates:
-    """A replicate's seed comes from its length and number, so it is the same whatever else is asked for.
+class Plan(NamedTuple):
+    n_replicates: int  # at each length
+    ess: int
+    executor: Executor
+    folder: Path | None  # each replicate is saved here when it is finished, and is not run again
 
-    Each is saved in `folder` when it is finished, and is not run again.
-    """
+
+def run_replicates(model: Model, make: DataMaker, lengths: Sequence[int], seed: int, plan: Plan) -> Replicates:
+    """A replicate's seed comes from its length and number, so it is the same whatever else is asked for."""
+    n_replicates, ess, executor, folder = plan
     tasks, settings = list(product(lengths, range(n_replicates))), ChainSettings(seed, chains=2, ess=ess)
     saved = folder and SavedReplicates(folder, model, settings, make)
     found = {task: outcome for task in tasks if saved and (outcome := saved.read(task, len(Intervals._fields)))}

@@ -10,8 +10,8 @@ import numpy as np
 from softclock.analyses.evolving import evolve_alignment
 from softclock.analyses.example import bundled
 from softclock.analyses.finite_sites.command import MOST_RUNS, widths_by_length
-from softclock.analyses.finite_sites.replicates import run_replicates
-from softclock.analyses.infinite_sites.limit import strict_limit
+from softclock.analyses.finite_sites.replicates import Plan, run_replicates
+from softclock.analyses.infinite_sites.limit import limit_from_file, strict_limit
 from softclock.analyses.infinite_sites.result import StrictLimit
 from softclock.analyses.infinite_sites.scale_limit import Distances
 from softclock.analyses.paper import published
@@ -21,7 +21,6 @@ from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.config.load import load_beside
 from softclock.errors import InputError
-from softclock.formats.fixed_distances import read_fixed_heights
 from softclock.model.loci import Alignment, Locus
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
@@ -81,12 +80,10 @@ def _experiment(number: int, replicates: int, seed: int, executor: Executor, fol
     analysis, heights = _load(name, seed), rate * np.array(ages)
     model, lengths = analysis.model, [int(sites) for sites in list(published.TABLES[number])[1:-1]]
     ess = max(TABLE_ESS, 2 * replicates)  # a short chain's slight bias in the tails does not average away
-    design = replicates, seed, executor, ess, folder
-    return Experiment(
-        run_replicates(replace(model, likelihood=Likelihood.NONE), _same_loci, [0], *design),
-        run_replicates(model, partial(_simulated, heights), lengths, *design),
-        strict_limit(analysis, Distances(heights / heights[0], heights[:1])),
-    )
+    plan = Plan(replicates, ess, executor, folder)
+    prior = run_replicates(replace(model, likelihood=Likelihood.NONE), _same_loci, [0], seed, plan)
+    finite = run_replicates(model, partial(_simulated, heights), lengths, seed, plan)
+    return Experiment(prior, finite, strict_limit(analysis, Distances(heights / heights[0], heights[:1])))
 
 
 def _same_loci(model: Model, *_: object) -> tuple[Locus, ...]:
@@ -116,11 +113,10 @@ def _relabelled(alignment: Alignment) -> Alignment:
 
 
 def _with_figures(result: Paper, replicates: int, seed: int, executor: Executor, folder: Path) -> Paper:
-    primates = {}
+    primates, plan = {}, Plan(replicates, PRIMATE_ESS, executor, folder)
     for name in published.PRIMATES:
         log.info("Figures 9 and 10: genomes-%s.", name)
-        analysis = _load(f"genomes-{name}", seed)
-        primates[name] = widths_by_length(analysis, PRIMATE_LENGTHS, replicates, 0.05, executor, PRIMATE_ESS, folder)
+        primates[name] = widths_by_length(_load(f"genomes-{name}", seed), PRIMATE_LENGTHS, 0.05, plan)
     names = [f"{kind}-{case}" for kind in ("uniform", "gamma") for case in "abcd"]
     conflicts = {name: _conflict(name, seed, executor) for name in names}
     pair = strict_limit(_load("two-species", seed), Distances(np.ones(1), np.array([PAIR_DISTANCE / 2])))
@@ -129,7 +125,6 @@ def _with_figures(result: Paper, replicates: int, seed: int, executor: Executor,
 
 def _conflict(name: str, seed: int, executor: Executor) -> StrictLimit:
     analysis = _load(f"conflicts/{name}", seed)
-    tree = analysis.model.tree
-    heights, roots = read_fixed_heights(bundled("ctl/conflicts/FixedDsClock1.txt"), tree, 1)
-    limit = strict_limit(analysis, Distances(heights[tree.root :] / roots[0], roots))
+    limit = limit_from_file(analysis, bundled("ctl/conflicts/FixedDsClock1.txt"), executor)
+    assert isinstance(limit, StrictLimit)
     return replace(limit, prior=sample_age_prior(analysis.model, seed, executor, ess=30_000))
