@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import chdtrc
 
+from softclock.analyses.run.root_check import Phylogram, own_dates
 from softclock.analyses.writing import destination_of
 from softclock.arrays import Floats
 from softclock.config.data import DUMMY_SITES, species_with_data
@@ -17,10 +18,7 @@ from softclock.formats.newick import format_newick
 from softclock.formats.table import Row, format_screen, format_tsv
 from softclock.likelihood.clock_fit import fit_clock
 from softclock.likelihood.fit import Estimate, fit_branches
-from softclock.likelihood.pruning import node_lengths
 from softclock.model.loci import Alignment, Locus
-from softclock.model.rooting import rootings
-from softclock.model.specification import Model
 from softclock.model.substitution import Substitution, describe
 from softclock.model.tree import Tree
 from softclock.parallel import Executor
@@ -148,7 +146,9 @@ def clock_test(
     with destination_of(analysis, write, out) as destination:
         with Executor(threads, scheduler, n_tasks=len(model.loci)) as executor:
             tests = tuple(executor.map(_test_locus, model.loci, model.substitution, model.constraints.tip_ages))
-        result = ClockTest(str(path), _model_name(model), tests)
+        has_sequences = any(isinstance(locus.data, Alignment) for locus in model.loci)
+        model_name = describe(model.substitution) if model.substitution and has_sequences else "Brownian motion"
+        result = ClockTest(str(path), model_name, tests)
         if not destination:
             return result
         destination.write("clock_test.tsv", format_tsv(*result.table(), digits=10))
@@ -159,36 +159,20 @@ def clock_test(
         return replace(result, folder=destination.folder)
 
 
-def _model_name(model: Model) -> str:
-    has_sequences = any(isinstance(locus.data, Alignment) for locus in model.loci)
-    return describe(model.substitution) if model.substitution and has_sequences else "Brownian motion"
-
-
-def _is_dated(tip_ages: Floats | None, locus: Locus) -> bool:
-    return tip_ages is not None and len(set(tip_ages[species_with_data(locus)].tolist())) > 1
-
-
 def _freedom(tip_ages: Floats | None, locus: Locus) -> int:
     """2s - 3 branches against s - 1 heights, and a rate if the tips are dated."""
-    return max(len(species_with_data(locus)) - 2 - _is_dated(tip_ages, locus), 0)
+    return max(len(species_with_data(locus)) - 2 - (own_dates(locus, tip_ages) is not None), 0)
 
 
 def _test_locus(substitution: Substitution | None, tip_ages: Floats | None, locus: Locus) -> LocusTest:
-    tree, freedom = locus.tree.tree, _freedom(tip_ages, locus)
-    ages = tip_ages[locus.tree.tips] if tip_ages is not None and _is_dated(tip_ages, locus) else None
-    free = fit_branches(locus, substitution)
-    clock = fit_clock(locus, substitution, free, ages) if freedom else free
-    seen = np.isin(locus.tree.tips, species_with_data(locus))
-    lengths, spread = _rooted(tree, node_lengths(locus.tree, free.lengths), seen, ages)
-    return LocusTest(tree, lengths, free, clock, freedom, spread if freedom else np.nan)
-
-
-def _rooted(tree: Tree, lengths: Floats, seen: np.ndarray, ages: Floats | None) -> tuple[Floats, float]:
-    """Slide the root along its branch to where the tips best fit a clock, and say how far they stray from it."""
-    found, (first, second) = rootings(tree, lengths, seen, ages), tree.children[tree.root]
-    lengths[second] += lengths[first] - found.places[first]
+    free, freedom = fit_branches(locus, substitution), _freedom(tip_ages, locus)
+    clock = fit_clock(locus, substitution, free, own_dates(locus, tip_ages)) if freedom else free
+    tree, lengths, found, first = Phylogram.of(locus, free.lengths, tip_ages)
+    # The root slides along its branch to where the tips best fit a clock.
+    lengths[tree.children[tree.root][1]] += lengths[first] - found.places[first]
     lengths[first] = found.places[first]
-    return lengths, float(found.spreads[first] / found.heights[first]) if found.heights[first] else 0.0
+    spread = float(found.spreads[first] / found.heights[first]) if found.heights[first] else 0.0
+    return LocusTest(tree, lengths, free, clock, freedom, spread if freedom else np.nan)
 
 
 def _drawn(tests: Sequence[LocusTest]) -> list[int]:

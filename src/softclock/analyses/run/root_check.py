@@ -22,22 +22,24 @@ LARGE_DISTANCE, LARGE_GAIN = 0.4, 1.7
 FEWEST_TIPS, MOST_LOCI = 4, 9
 
 
-class _ClockFit(NamedTuple):
+class Phylogram(NamedTuple):
+    """A locus's branch lengths, and how near to a clock each root would put them."""
+
     tree: Tree
     lengths: Floats  # above each node
     found: Rootings
     given: int  # the node on whose branch the tree is rooted
 
     @classmethod
-    def of(cls, model: Model, locus: Locus, branches: Floats) -> "_ClockFit":
-        tree, tips, lengths = locus.tree.tree, locus.tree.tips, node_lengths(locus.tree, branches)
-        counted = np.isin(tips, species_with_data(locus))
-        ages = (
-            model.constraints.tip_ages[tips]
-            if model.constraints.tip_ages is not None and np.ptp(model.constraints.tip_ages[tips[counted]])
-            else None
-        )
-        return cls(tree, lengths, rootings(tree, lengths, counted, ages), tree.children[tree.root][0])
+    def of(cls, locus: Locus, branches: Floats, tip_ages: Floats | None) -> "Phylogram":
+        tree, lengths = locus.tree.tree, node_lengths(locus.tree, branches)
+        found = rootings(tree, lengths, np.isin(locus.tree.tips, species_with_data(locus)), own_dates(locus, tip_ages))
+        return cls(tree, lengths, found, tree.children[tree.root][0])
+
+
+def own_dates(locus: Locus, tip_ages: Floats | None) -> Floats | None:
+    """The ages of the locus's tips, if those with data differ in age."""
+    return tip_ages[locus.tree.tips] if tip_ages is not None and np.ptp(tip_ages[species_with_data(locus)]) else None
 
 
 def root_warnings(model: Model, executor: Executor) -> Iterator[str]:
@@ -51,7 +53,7 @@ def root_warnings(model: Model, executor: Executor) -> Iterator[str]:
     ]
     loci = sorted(loci, key=lambda locus: -locus.tree.n_branches)[:MOST_LOCI]
     lengths = executor.map(free_lengths, loci, model.substitution)
-    fits = [_ClockFit.of(model, locus, own) for locus, own in zip(loci, lengths, strict=True)]
+    fits = [Phylogram.of(locus, own, model.constraints.tip_ages) for locus, own in zip(loci, lengths, strict=True)]
     if 2 * sum(fit.found.rates[fit.given] < 0 for fit in fits) > len(fits):
         yield (
             "Later tips are no further from the root than earlier ones, so their dates cannot measure the rate. See "
@@ -67,7 +69,7 @@ def root_warnings(model: Model, executor: Executor) -> Iterator[str]:
         )
 
 
-def _better_root(fit: _ClockFit) -> tuple[tuple[str, ...], float, float] | None:
+def _better_root(fit: Phylogram) -> tuple[tuple[str, ...], float, float] | None:
     """The smaller side of the best root, and the relative spreads of the given root and of that one."""
     tree, lengths, found, given = fit
     best = min(tree.upward, key=found.spreads.__getitem__)
