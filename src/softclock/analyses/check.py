@@ -71,9 +71,8 @@ def check(
     """Takes what `run` takes, and refuses the same input. Only `out` or `write` saves check.txt."""
     analysis = load(path, **overrides)
     samples = not analysis.hessian_only and analysis.print_level >= 0
-    result = Check(
-        analysis, tuple(find_overlaps(analysis.model)), forecast(analysis.model, analysis.chain) if samples else None
-    )
+    overlaps = tuple(find_overlaps(analysis.model))
+    result = Check(analysis, overlaps, forecast(analysis.model, analysis.chain) if samples else None)
     with destination_of(analysis, write, out) as destination:
         if destination:
             destination.write("check.txt", f"{result}\n")
@@ -153,7 +152,7 @@ def _clade(analysis: Analysis, node: int) -> str:
 
 
 def _calibrations(analysis: Analysis) -> Lines:
-    model, scale = analysis.model, analysis.time_scale
+    model, scale, names = analysis.model, analysis.time_scale, analysis.clade_names
     if scale.ma_per_unit:
         yield f"Ages are in Ma; the model's unit of time is {scale.ma_per_unit:g} Myr."
     rows = []
@@ -166,9 +165,7 @@ def _calibrations(analysis: Analysis) -> Lines:
     yield from format_screen(["node", "clade", "tips", "2.5%", "97.5%", "density"], rows).split("\n")
     for group in model.constraints.braces:
         yield f"One age for {listing([age_column(node) for node in group], len(group))}."
-    if named := [
-        f"{name} ({age_column(node)})" for node, name in analysis.clade_names.items() if node not in model.calibrations
-    ]:
+    if named := [f"{name} ({age_column(node)})" for node, name in names.items() if node not in model.calibrations]:
         yield f"Named but not calibrated: {listing(named, 20)}."
 
 
@@ -192,13 +189,10 @@ def _conflicts(analysis: Analysis, overlaps: tuple[Overlap, ...]) -> Lines:
 
 
 def _priors(model: Model) -> Lines:
-    rows = {
-        "ages": model.time_prior.summary,
-        "clock": model.clock.summary,
-        "rate": _gamma(model.rate_prior, len(model.loci)),
-    }
+    n_loci = len(model.loci)
+    rows = {"ages": model.time_prior.summary, "clock": model.clock.summary, "rate": _gamma(model.rate_prior, n_loci)}
     if prior := model.clock.sigma2_prior:
-        rows["sigma2"] = _gamma(prior, len(model.loci)) + "; on sigma2 times the root's age" * prior.relative
+        rows["sigma2"] = _gamma(prior, n_loci) + "; on sigma2 times the root's age" * prior.relative
     if model.likelihood == Likelihood.EXACT and model.substitution:
         given = {"kappa": model.substitution.kappa_prior, "alpha": model.substitution.alpha_prior}
         rows |= {name: _gamma(prior) for name, prior in given.items() if prior}

@@ -1,7 +1,5 @@
 """The page and the chart of `uncertainty`."""
 
-import math
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
@@ -95,12 +93,7 @@ def build_report(result: Uncertainty) -> Page:
         "Precision is a calibration's width over its midpoint, so less is better; the most precise ones set the limit. "
         f"The limits are the bounds as written, or a density's 95% range, in {unit}. A minimum alone has no width."
     )
-    rows = result.calibrations[["node", "name", "minimum", "maximum", "precision", "posterior_precision"]].tolist()
-    page.table(
-        ["Node", "Clade", "Minimum", "Maximum", "Precision", "Posterior w / mean"],
-        ([node, name, *(value if math.isfinite(value) else None for value in values)] for node, name, *values in rows),
-        digits=3,
-    )
+    page.table(["Node", "Clade", "Minimum", "Maximum", "Precision", "Posterior w / mean"], result.precision_rows(), 3)
     if analysis.notes:
         page.heading("Notices")
         page.bullets(analysis.notes)

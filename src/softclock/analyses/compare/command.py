@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -65,18 +65,13 @@ def compare(
     notes += _require_comparable(variants)
     name = "compare" if others else f"{Path(path).stem}.{'leave-one-out' if leave_one_out else 'compare'}"
     inputs = [file for variant in variants for file in variant.analysis.inputs]
-    with (
-        destination_if_asked(name, write, out, inputs) as destination,
-        _without_repeats(),
-        Executor(threads, scheduler) as executor,
-    ):
-        results = _Runs(variants, destination, executor, scheduler, observe).results()
-        comparison = Comparison(
-            dict(zip((variant.label for variant in variants), _with_priors(results, executor), strict=True)),
-            {variant.label: variant.dropped for variant in variants if variant.dropped is not None},
-            tuple(notes),
-            dict(zip((variant.label for variant in variants), folder_names(variants), strict=True)),
-        )
+    names = dict(zip((variant.label for variant in variants), folder_names(variants), strict=True))
+    dropped = {variant.label: variant.dropped for variant in variants if variant.dropped is not None}
+    with destination_if_asked(name, write, out, inputs) as destination, _without_repeats():
+        with Executor(threads, scheduler) as executor:
+            folders = [destination.folder / own if destination else None for own in names.values()]
+            results = _with_priors(_Runs(variants, folders, executor, scheduler, observe).results(), executor)
+        comparison = Comparison(dict(zip(names, results, strict=True)), dropped, tuple(notes), names)
         if destination:
             _write(comparison, destination, report)
     return comparison
@@ -90,9 +85,8 @@ def _twins(variants: Sequence[Variant]) -> list[str]:
         given = model.likelihood == Likelihood.APPROXIMATE and all(locus.fit for locus in model.loci)
         if given or model.likelihood == Likelihood.NONE:
             model = replace(model, substitution=None, loci=tuple(replace(locus, data=None) for locus in model.loci))
-        twin = seen.setdefault(
-            fingerprint(replace(analysis, model=model, chain=ChainSettings(1), seed_drawn=True)), variant
-        )
+        posterior = fingerprint(replace(analysis, model=model, chain=ChainSettings(1), seed_drawn=True))
+        twin = seen.setdefault(posterior, variant)
         if twin is not variant:
             note = f"{twin.label} and {variant.label} have the same posterior, and differ only by Monte Carlo error."
             if given and twin.analysis.settings.get("model") != analysis.settings.get("model"):
@@ -140,19 +134,17 @@ def _without_repeats() -> Iterator[None]:
         log.removeFilter(is_new)
 
 
+@dataclass
 class _Runs:
     """Each is an ordinary run, with its own checkpoints, on its share of the threads."""
 
-    def __init__(
-        self,
-        variants: list[Variant],
-        destination: Destination | None,
-        executor: Executor,
-        scheduler: str | None,
-        observe: Observer | None,
-    ) -> None:
-        self.variants, self.executor, self.scheduler, self.observe = variants, executor, scheduler, observe
-        self.folders = [destination.folder / name if destination else None for name in folder_names(variants)]
+    variants: list[Variant]
+    folders: list[Path | None]
+    executor: Executor
+    scheduler: str | None
+    observe: Observer | None
+
+    def __post_init__(self) -> None:
         self.fractions, self.started = dict[int, float](), time.perf_counter()
         self.stopping, self.showing = threading.Event(), threading.Lock()
 
@@ -202,16 +194,9 @@ class _Runs:
 
     def _run(self, analyses: dict[int, Analysis], threads: int, index: int) -> Result:
         label, observe = self.variants[index].label, partial(self._hear, index)
+        run_or_reuse = partial(run, report=False, threads=threads, scheduler=self.scheduler, reuse=True)
         try:
-            result = run(
-                analyses[index],
-                out=self.folders[index],
-                report=False,
-                threads=threads,
-                scheduler=self.scheduler,
-                reuse=True,
-                observe=observe,
-            )
+            result = run_or_reuse(analyses[index], out=self.folders[index], observe=observe)
         except InputError as error:
             raise InputError(*(f"{label}: {problem}" for problem in error.problems)) from None
         except AnalysisError as error:
@@ -234,7 +219,8 @@ class _Runs:
 
 def _with_priors(results: list[Result], executor: Executor) -> list[Result]:
     """The flags need the effective prior of the ages, which many runs have in common."""
-    keys = [_time_prior_key(result.analysis.model) for result in results]
+    models = [result.analysis.model for result in results]
+    keys = ["" if each.likelihood == Likelihood.NONE else repr(describe_model(prior_of_ages(each))) for each in models]
     wanted = {key: result.analysis for key, result in zip(keys, results, strict=True) if key}
     priors = dict(zip(wanted, executor.map(_age_prior, wanted.values()), strict=True))
     return [_with_prior(result, priors[key]) if key else result for key, result in zip(keys, results, strict=True)]
@@ -243,10 +229,6 @@ def _with_priors(results: list[Result], executor: Executor) -> list[Result]:
 def _with_prior(result: Result, prior: Draws) -> Result:
     rows = result.summary[result.parameters]  # a copy of the result would work its diagnostics out again
     return replace(result, prior=prior, diagnostics=Diagnostics(rows["ess_bulk"], rows["ess_tail"], rows["rhat"]))
-
-
-def _time_prior_key(model: Model) -> str:
-    return "" if model.likelihood == Likelihood.NONE else repr(describe_model(prior_of_ages(model)))
 
 
 def _age_prior(analysis: Analysis) -> Draws:

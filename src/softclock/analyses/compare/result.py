@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from softclock.arrays import Floats, Ints
 from softclock.config.units import has_dates, shown, unit_name
-from softclock.formats.table import format_cell, format_screen, printable
+from softclock.formats.table import Row, format_cell, format_screen, printable
 from softclock.model.parameters import age_column
 from softclock.model.tree import Tree
 from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, TRUNCATED, CalibrationReview, review_calibrations
@@ -156,18 +157,10 @@ class Comparison:
         rows = [results[run].ages[node - results[run].analysis.model.tree.root] for run, node in places]
         flags = {(run, each.node): each.flags for run, label in enumerate(labels) for each in self.reviews[label]}
         columns = [name for name in self.first.ages.dtype.names or () if name not in ("name", *CHECK_COLUMNS)]
-        own = {name: [row[name] for row in rows] for name in columns}
-        return table_of(
-            {
-                "clade": clades + 1,
-                "name": list(self._own_names()),
-                "run": np.array(labels)[runs],
-                **own,
-                "width": self.widths[clades, runs],
-                "shift_percent": self.shifts[clades, runs],
-                "flags": [", ".join(flags.get(place, ())) for place in places],
-            }
-        )
+        own: dict[str, ArrayLike] = {name: [row[name] for row in rows] for name in columns}
+        own |= {"width": self.widths[clades, runs], "shift_percent": self.shifts[clades, runs]}
+        own["flags"] = [", ".join(flags.get(place, ())) for place in places]
+        return table_of({"clade": clades + 1, "name": list(self._own_names()), "run": np.array(labels)[runs], **own})
 
     @cached_property
     def left_out(self) -> Table:
@@ -240,17 +233,13 @@ class Comparison:
 
     def notable_clades(self, most: int) -> list[int]:
         """The root, then named, calibrated and old clades; and for a third of the room, those that move most."""
-        analysis, moves = self.first.analysis, np.nan_to_num(abs(self.shifts)).max(axis=1)
-        marks = [
-            2 * (node in analysis.clade_names) + (node in analysis.model.calibrations) for node in self.nodes[:, 0]
-        ]
+        analysis, nodes, moves = self.first.analysis, self.nodes[:, 0], np.nan_to_num(abs(self.shifts)).max(axis=1)
+        marks = [2 * (node in analysis.clade_names) + (node in analysis.model.calibrations) for node in nodes]
         main = np.lexsort((-self.statistic("mean")[:, 0], np.negative(marks)))[: most - most // 3]
         ranked = [0, *main.tolist(), *np.argsort(-moves, kind="stable").tolist()]
         return sorted(list(dict.fromkeys(ranked))[:most])
 
-    def ages_table(
-        self, clades: Sequence[int], runs: Sequence[int], width: int | None = None
-    ) -> tuple[list[str], list[list[str]]]:
+    def ages_table(self, clades: Sequence[int], runs: Sequence[int], width: int | None = None) -> tuple[Row, list[Row]]:
         """A header and rows of text, with a column for each run."""
         labels, results = list(self.runs), list(self.runs.values())
         names, dated = self.names(width), has_dates(self.first.analysis.time_scale)
@@ -263,7 +252,7 @@ class Comparison:
                 return f"{row['date']} ({row['date_early']}, {row['date_late']})"
             return "{} ({}, {})".format(*(format_cell(row[name], 3) for name in ("mean", "lower", "upper")))
 
-        rows = [[names[clade], *(cell(results[run], self.nodes[clade, run]) for run in runs)] for clade in clades]
+        rows: list[Row] = [[names[at], *(cell(results[run], self.nodes[at, run]) for run in runs)] for at in clades]
         return ["clade", *(labels[run] for run in runs)], rows
 
     def runs_table(self) -> tuple[list[str], list[list[object]]]:
@@ -278,18 +267,12 @@ class Comparison:
 
     def left_out_table(self) -> tuple[list[str], list[list[object]]]:
         header = ["calibration", "minimum", "maximum", "mean with", "without", "2.5%", "97.5%", "outside it"]
-        return header, [
-            [
-                node_name(self.first.analysis, node, NAME_WIDTH),
-                low or None,
-                high if high < np.inf else None,
-                *ages,
-                f"{below + above:.0%}",
-            ]
-            for node, (_, _, low, high, *ages, below, above, _, _) in zip(
-                self.dropped.values(), self.left_out.tolist(), strict=True
-            )
-        ]
+        rows = list[list[object]]()
+        for node, row in zip(self.dropped.values(), self.left_out.tolist(), strict=True):
+            _, _, low, high, *ages, below, above, _, _ = row
+            limits = low or None, high if high < np.inf else None
+            rows.append([node_name(self.first.analysis, node, NAME_WIDTH), *limits, *ages, f"{below + above:.0%}"])
+        return header, rows
 
     def __repr__(self) -> str:
         return f"<Comparison of {len(self.runs)} runs and {len(self.nodes)} clades>"
@@ -315,8 +298,7 @@ class Comparison:
         if self.flags:
             lines = [printable(f"{flag}: {name}. {text} [{runs}]") for name, flag, runs, text in self.flags]
             more = [f"flags.tsv has {len(lines) - _SCREEN_FLAGS} more."] * (len(lines) > _SCREEN_FLAGS)
-            yield "\n".join(
-                ["Flagged calibrations (numbers are of the first run that is flagged)", *lines[:_SCREEN_FLAGS], *more]
-            )
+            title = "Flagged calibrations (numbers are of the first run that is flagged)"
+            yield "\n".join([title, *lines[:_SCREEN_FLAGS], *more])
         yield from map(printable, (*self.notes, *self.warnings))
         yield self.verdict

@@ -48,7 +48,9 @@ def load_variants(paths: Sequence[str | Path], vary: Varied | None, overrides: M
         try:
             variants.append(Variant(", ".join(words), load_beside(file, settings), file, settings))
         except InputError as error:
-            problems += [_blaming_vary(problem, chosen) for problem in error.problems]
+            of_varied = tuple(f"--set {key}:" for key in chosen)
+            for problem in error.problems:
+                problems.append(problem.replace("--set", "--vary", 1) if problem.startswith(of_varied) else problem)
     for variant in variants:
         if variant.analysis.hessian_only or variant.analysis.print_level < 0:
             setting = "usedata = 3" if variant.analysis.hessian_only else "print = -1"
@@ -78,11 +80,6 @@ def _varied(vary: Varied, overrides: Mapping[str, object]) -> dict[str, list[obj
 
 def _text(value: object) -> str:
     return " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-
-
-def _blaming_vary(problem: str, chosen: Mapping[str, object]) -> str:
-    keys = [key for key in chosen if problem.startswith(f"--set {key}:")]
-    return problem.replace("--set", "--vary", 1) if keys else problem
 
 
 def _file_labels(files: list[Path]) -> list[str]:
@@ -115,30 +112,23 @@ def leave_each_out(whole: Variant) -> tuple[list[Variant], list[str]]:
         if node == model.tree.root:
             name, root_age = analysis.clade_names.get(node, "the root"), root_age or _root_age(analysis)
             if not root_age or root_age == model.calibrations[node]:
+                cure = "To see what it does, give --vary RootAge=... several values."
+                if model.root_has_fossil:
+                    cure = "To leave it out too, add a loose maximum to fall back on, with --set RootAge=..."
                 notes.append(
                     "The root's calibration is not left out: it is the only limit on how old the tree can be, and "
-                    "without one the prior is improper. "
-                    + (
-                        "To see what it does, give --vary RootAge=... several values."
-                        if not model.root_has_fossil
-                        else "To leave it out too, add a loose maximum to fall back on, with --set RootAge=..."
-                    )
+                    f"without one the prior is improper. {cure}"
                 )
                 continue
             kept = {node: root_age} | kept
             notes.append(
                 f"Without its own calibration the root falls back on RootAge = {analysis.settings['RootAge']}."
             )
-        root_has_fossil = model.root_has_fossil and node != model.tree.root
-        n_fossils = len(kept) - (not root_has_fossil)
+        has_fossil = model.root_has_fossil and node != model.tree.root
+        n_fossils = len(kept) - (not has_fossil)
         errors = model.fossil_error if n_fossils else None
-        reduced = replace(
-            model,
-            calibrations=kept,
-            root_age=root_age,
-            root_has_fossil=root_has_fossil,
-            fossil_error=errors and replace(errors, least_right=min(errors.least_right, n_fossils)),
-        )
+        errors = errors and replace(errors, least_right=min(errors.least_right, n_fossils))
+        reduced = replace(model, calibrations=kept, root_age=root_age, root_has_fossil=has_fossil, fossil_error=errors)
         notices = (*analysis.notices, f"Leaving out the calibration on {name}.")
         without = replace(analysis, model=reduced, notices=notices)
         variants.append(replace(whole, label=f"without {name}", analysis=without, dropped=node))

@@ -52,7 +52,8 @@ def evidence(
     if stones is not None and not 1 <= stones <= MOST_STONES:
         raise InputError(f"--stones: give a number from 1 to {MOST_STONES:,}, or leave it to be chosen")
     variants = [_exact(variant) for variant in load_variants((path, *others), vary, overrides)]
-    _require_same_data(variants)
+    if len(variants) > 1:
+        _require_same_data(variants)
     analyses = [variant.analysis for variant in variants]
     notices = tuple(dict.fromkeys(notice for analysis in analyses for notice in analysis.notices))
     warnings = frozenset(warning for analysis in analyses for warning in analysis.warnings)
@@ -99,19 +100,13 @@ def _exact(variant: Variant) -> Variant:
         notices.append(
             f"Not used here: {', '.join(idle)}. Each stone is sampled to an ESS of {ess}; --ess changes that."
         )
-    analysis = replace(
-        analysis,
-        model=replace(analysis.model, power=1.0),
-        chain=ChainSettings(analysis.chain.seed, analysis.chain.chains, ess=ess),
-        settings=settings | {"ess": str(ess)},
-        notices=(*analysis.notices, *notices),
-    )
+    chain = ChainSettings(analysis.chain.seed, analysis.chain.chains, ess=ess)
+    analysis = replace(analysis, chain=chain, settings=settings | {"ess": str(ess)})
+    analysis = replace(analysis, model=replace(analysis.model, power=1.0), notices=(*analysis.notices, *notices))
     return replace(variant, analysis=analysis)
 
 
 def _require_same_data(variants: Sequence[Variant]) -> None:
-    if len(variants) == 1:
-        return
     first, *others = variants
     digest, described = _data_of(first.analysis.model)
     for other in others:
@@ -126,8 +121,7 @@ def _require_same_data(variants: Sequence[Variant]) -> None:
 
 def _data_of(model: Model) -> tuple[str, str]:
     """A checksum and a description. The same sites count as the same in any order, partition or tree."""
-    digest, sites, characters = hashlib.sha256(), np.uint64(0), []
-    n_sites, species = 0, set[str]()
+    sites, characters, n_sites, species = np.uint64(0), [], 0, set[str]()
     for locus in model.loci:
         names, data = locus.tree.tree.names, locus.data
         species.update(names)
@@ -140,7 +134,7 @@ def _data_of(model: Model) -> tuple[str, str]:
             mixed = (marks ^ marks >> np.uint64(29)) * (marks | np.uint64(1))  # so that a site is more than its symbols
             sites = np.append(mixed * data.weights.astype(np.uint64), sites).sum()
             n_sites += round(data.n_sites)
-    digest.update(repr((int(sites), sorted(characters))).encode())
+    digest = hashlib.sha256(repr((int(sites), sorted(characters))).encode())
     return digest.hexdigest(), f"{len(species):,} species and {n_sites + len(characters):,} sites"
 
 

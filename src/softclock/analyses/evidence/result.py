@@ -88,15 +88,12 @@ class Evidence(Judged):
     def stones(self) -> Table:
         """A row for each model and power, with the step from there to the next."""
         names = ("model", "beta", "mean_lnL", "log_ratio", "se", "gap", "ess", "seed", "converged")
-        rows = [
-            (
-                *(label, stone.power, stone.log_likelihoods.mean()),
-                *(step.log_ratio, math.sqrt(step.variance), step.gap, step.ess),
-                *(stone.seed, int(stone.converged)),
-            )
-            for label, model in self.models.items()
-            for stone, step in zip(model.stones, [*model.steps, Step(*[math.nan] * 4)], strict=True)
-        ]
+        rows = []
+        for label, model in self.models.items():
+            for stone, step in zip(model.stones, [*model.steps, Step(*[math.nan] * 4)], strict=True):
+                mean = stone.log_likelihoods.mean()
+                onward = step.log_ratio, math.sqrt(step.variance), step.gap, step.ess
+                rows.append((label, stone.power, mean, *onward, stone.seed, int(stone.converged)))
         return table_of(dict(zip(names, zip(*rows, strict=True), strict=True)))
 
     @property
@@ -105,9 +102,8 @@ class Evidence(Judged):
 
     def _sentences(self) -> Iterator[str]:
         if not self.converged:
-            yield from (
-                f"NOT CONVERGED. {label}: {each.problem}." for label, each in self.models.items() if each.problem
-            )
+            problems = {label: model.problem for label, model in self.models.items() if model.problem}
+            yield from (f"NOT CONVERGED. {label}: {problem}." for label, problem in problems.items())
         elif len(self.models) == 1:
             yield "Every stone converged. To compare models, name several control files or add --vary."
         else:

@@ -159,18 +159,16 @@ class FiniteSites:
     def advice(self) -> str:
         if self.whole.limit is None:
             return self.whole.advice
-        sites = np.nan_to_num(self.needed["sites_needed"])
+        sites, total = np.nan_to_num(self.needed["sites_needed"]), f"{self.n_sites:,}"
         goal, n_short = f"u_S = {self.target:g}", int((sites > self.n_sites).sum())
         slowest = f"about {_rough(sites.max())} sites, for {printable(str(self.needed['name'][sites.argmax()]))}"
         if not sites.any():
             text = f"Every node reaches {goal} with under {self.lengths[0]:,} sites."
         elif not n_short:
-            text = (
-                f"With its {self.n_sites:,} sites, the alignment has reached {goal} at every node; it takes {slowest}."
-            )
+            text = f"With its {total} sites, the alignment has reached {goal} at every node; it takes {slowest}."
         else:
             text = (
-                f"With {self.n_sites:,} sites, {counted(n_short, 'node is', 'nodes are')} short of {goal}. To reach it "
+                f"With {total} sites, {counted(n_short, 'node is', 'nodes are')} short of {goal}. To reach it "
                 f"everywhere takes {slowest}; that is an extrapolation."
             )
         if self.analysis.model.clock.relaxed:
@@ -203,17 +201,9 @@ class FiniteSites:
         at = np.unique(np.linspace(0, len(self.lengths) - 1, _SCREEN_LENGTHS).round().astype(int))
         needed, widths = self.needed_texts(), np.vstack([self.curves["w"][at], whole["w_inf"]])
         rows = [[whole["node"][node], name, *widths[:, node], needed[node]] for node, name in nodes.items()]
-        table = format_screen(
-            [
-                "node",
-                "clade",
-                *(f"{length:,}" for length in self.lengths[at]),
-                "infinite",
-                f"for u_S = {self.target:g}",
-            ],
-            [*rows, ["slope", "", *self.slopes["slope"][[*at, -1]], ""]],
-            digits=3,
-        )
+        rows.append(["slope", "", *self.slopes["slope"][[*at, -1]], ""])
+        lengths = [f"{length:,}" for length in self.lengths[at]]
+        table = format_screen(["node", "clade", *lengths, "infinite", f"for u_S = {self.target:g}"], rows, digits=3)
         title = (
             f"Width of the 95% interval ({unit_name(self.analysis.time_scale)}) by number of sites, averaged over "
             f"{counted(self.n_replicates, 'replicate')}"

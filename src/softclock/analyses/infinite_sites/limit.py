@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from softclock.analyses.infinite_sites.clock_distances import clock_distances
 from softclock.analyses.infinite_sites.result import Limit, RelaxedLimit, StrictLimit
@@ -52,9 +53,7 @@ def require_limit(analysis: Analysis) -> None:
 
 def require_data(analysis: Analysis, cure: str = "") -> None:
     model = analysis.model
-    dummy = all(not locus.fit and not isinstance(locus.data, Characters) for locus in model.loci) and (
-        max(map(n_sites, model.loci)) <= DUMMY_SITES
-    )
+    dummy = not any(each.fit or isinstance(each.data, Characters) or n_sites(each) > DUMMY_SITES for each in model.loci)
     if model.likelihood == Likelihood.NONE or analysis.hessian_only or analysis.print_level < 0 or dummy:
         raise InputError(
             f"{analysis.control_file}: this command needs a run that uses data; set usedata = 1 with an alignment of "
@@ -93,24 +92,19 @@ def _limit(analysis: Analysis, executor: Executor, observe: Observer | None) -> 
     """With distances that are estimated from each locus's Hessian, or else from its data."""
     model = analysis.model
     model = replace(model, loci=tuple(locus for locus in model.loci if len(species_with_data(locus)) > 1))
+    analysis = replace(analysis, model=model)
     if not model.clock.relaxed:
         distances = clock_distances(model, executor)
-        saturated = [
-            index
-            for index, locus in enumerate(model.loci)
-            if distances.roots[index] > SATURATED and not isinstance(locus.data, Characters)
-        ]
-        return strict_limit(_warned(replace(analysis, model=model), saturated), distances)
+        sequences = [not isinstance(locus.data, Characters) for locus in model.loci]
+        return strict_limit(_warned(analysis, (distances.roots > SATURATED) & sequences), distances)
     lengths = list(executor.map(free_lengths, model.loci, model.substitution))
-    saturated = [index for index, locus in enumerate(model.loci) if _is_saturated(locus, lengths[index])]
-    analysis = _warned(replace(analysis, model=model), saturated)
+    analysis = _warned(analysis, list(map(_is_saturated, model.loci, lengths)))
     floors = [_shortest_length(locus, own) for locus, own in zip(model.loci, lengths, strict=True)]
     if n_raised := sum(int((own < floor).sum()) for own, floor in zip(lengths, floors, strict=True)):
-        notice = (
+        analysis = analysis.warned(
             f"{counted(n_raised, 'branch length is', 'branch lengths are')} estimated at about zero, where a rate has "
             "no density. Each is set to half a substitution in its locus, so the limit is rough for the nodes nearby."
         )
-        analysis = analysis.warned(notice)
     return relaxed_limit(analysis, list(map(np.maximum, lengths, floors)), executor, observe)
 
 
@@ -151,11 +145,10 @@ def _is_saturated(locus: Locus, lengths: Floats) -> bool:
     return isinstance(locus.data, Alignment) and lengths.max() > SATURATED
 
 
-def _warned(analysis: Analysis, saturated: list[int]) -> Analysis:
-    if not saturated:
+def _warned(analysis: Analysis, is_saturated: ArrayLike) -> Analysis:
+    if not (numbers := (np.flatnonzero(is_saturated) + 1).tolist()):
         return analysis
-    notice = (
-        f"{'Locus' if len(saturated) == 1 else 'Loci'} {listing([index + 1 for index in saturated])}: the data set no "
-        "upper limit on some distances, yet the limit takes their estimates as exact. Check those sequences."
+    return analysis.warned(
+        f"{'Locus' if len(numbers) == 1 else 'Loci'} {listing(numbers)}: the data set no upper limit on some "
+        "distances, yet the limit takes their estimates as exact. Check those sequences."
     )
-    return analysis.warned(notice)

@@ -89,15 +89,11 @@ class StrictLimit(Result):
         return f"<StrictLimit {self.analysis.name}>"
 
     def __str__(self) -> str:
-        names = self.notable_rows(48)
-        rows = self.ages[list(names)][["node", "mean", "lower", "upper"]].tolist()
-        table = format_screen(
-            ["node", "clade", "mean", "2.5%", "97.5%", "width"],
-            (
-                [node, name, mean, lower, upper, upper - lower]
-                for name, (node, mean, lower, upper) in zip(names.values(), rows, strict=True)
-            ),
-        )
+        rows = []
+        for row, name in self.notable_rows(48).items():
+            node, mean, lower, upper = self.ages[row][["node", "mean", "lower", "upper"]].tolist()
+            rows.append([node, name, mean, lower, upper, upper - lower])
+        table = format_screen(["node", "clade", "mean", "2.5%", "97.5%", "width"], rows)
         lines = [f"Ages in the limit of infinitely many sites ({unit_name(self.analysis.time_scale)})", table]
         closing = f"Every interval's width is {self.relative_width:.1%} of its node's age. {self.verdict}"
         return "\n".join([*lines, *left_out(len(rows), len(self.ages), "ages.tsv"), "", closing])

@@ -48,12 +48,11 @@ def _log_density(model: Model, distances: Distances) -> Callable[[Floats], Float
     bare, prior = prior_of_ages(model), model.rate_prior
     state, n_ages = Target(bare).state([]), len(model.free_ages.groups)
 
-    def of_ages(log_age: float) -> float:  # its rate stays put, and so adds a constant
-        return evaluate_at(state, bare.parameters.join({"ages": math.exp(log_age) * distances.ratios}))
-
     def log_density(log_ages: Floats) -> Floats:
         of_rates = _log_rate_priors(prior.shape, prior.rate, prior.concentration, prior.iid, distances.roots, log_ages)
-        return np.array([of_ages(log_age) for log_age in log_ages]) + of_rates + n_ages * log_ages
+        # The state's rate stays put, and so adds a constant.
+        positions = (bare.parameters.join({"ages": math.exp(log_age) * distances.ratios}) for log_age in log_ages)
+        return np.array([evaluate_at(state, position) for position in positions]) + of_rates + n_ages * log_ages
 
     return log_density
 

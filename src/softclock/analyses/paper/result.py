@@ -21,12 +21,8 @@ PAIR_DISTANCE = -0.75 * math.log(1 - PAIR_DIFFERENCES / 0.75)
 TITLES = {1: "two species", 2: "three species", 3: "nine species"}
 # Agreement allows for our error, and for the published value's: its replicates, its one finite chain, and its rounding.
 STANDARD_ERRORS, THEIR_CHAIN, ROUNDING = 4, 0.001, 0.0005
-_ROW = np.dtype(
-    {
-        "names": ["sites", "node", "statistic", "published", "ours", "error", "agrees"],
-        "formats": [float, int, "U5", float, float, float, bool],
-    }
-)
+_COLUMNS = ("sites", "node", "statistic", "published", "ours", "error", "agrees")
+_ROW = np.dtype(list(zip(_COLUMNS, (float, int, "U5", float, float, float, bool), strict=True)))
 
 
 class Experiment(NamedTuple):
@@ -80,9 +76,7 @@ class Paper(Judged):
         return f"<Paper: {self.verdict}>"
 
     def __str__(self) -> str:
-        tables = [
-            f"Table {number}: {title}\n{format_screen(*self.side_by_side(number))}" for number, title in TITLES.items()
-        ]
+        tables = [f"Table {number}: {TITLES[number]}\n{format_screen(*self.side_by_side(number))}" for number in TITLES]
         return "\n\n".join([*tables, self.verdict])
 
 
@@ -103,9 +97,7 @@ def _compared(number: int, experiment: Experiment) -> Table:
             least = sample.width_error[:, node - 1].mean() / (4 if statistic == "mean" else 2)
             spread = max(found.std(ddof=min(len(found) - 1, 1)), least)
             error = spread / math.sqrt(len(found))
-            both = math.hypot(
-                error, spread / math.sqrt(published.REPLICATES), THEIR_CHAIN * sample.width[:, node - 1].mean()
-            )
-            agrees = abs(found.mean() - theirs) <= STANDARD_ERRORS * both + ROUNDING
+            their_errors = spread / math.sqrt(published.REPLICATES), THEIR_CHAIN * sample.width[:, node - 1].mean()
+            agrees = abs(found.mean() - theirs) <= STANDARD_ERRORS * math.hypot(error, *their_errors) + ROUNDING
             rows.append((sites, node, statistic, theirs, found.mean(), error, agrees))
     return np.array(rows, _ROW)

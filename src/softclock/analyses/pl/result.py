@@ -16,6 +16,7 @@ from softclock.config.units import date_text, has_dates, shown, unit_name
 from softclock.formats.findings import Species, counted, listing
 from softclock.formats.newick import format_newick
 from softclock.formats.table import format_screen, printable
+from softclock.model.parameters import age_column
 from softclock.penalized.cross_validation import CrossValidation
 from softclock.penalized.dating import Dating, rate_summary
 from softclock.penalized.fit import Fit
@@ -91,12 +92,11 @@ class PenalizedResult:
         """A row for each internal node."""
         fit, problem, tree, scale = self.fit, self.fit.problem, self.fit.problem.tree, self.input.time_scale
         ages, lower, upper = (values[tree.root :] for values in (fit.ages, problem.lower, problem.upper))
+        held_at = np.select([lower == upper, ages == lower, ages == upper], ["fixed", "minimum", "maximum"], "")
         table: Table = {
-            "node": [f"t_n{node + 1}" for node in tree.internal],
+            "node": [age_column(node) for node in tree.internal],
             "name": [problem.clade_names.get(node, "") for node in tree.internal],
-            "clade": [
-                f"({tree.names[first]}, {tree.names[end - 1]})" for first, end in tree.tip_range[tree.root :].tolist()
-            ],
+            "clade": [tree.describe(node) for node in tree.internal],
             "age": self.shown(ages),
         }
         if intervals := self.dating.intervals:
@@ -107,9 +107,7 @@ class PenalizedResult:
         return table | {
             "minimum": self.shown(np.where(lower > 0, lower, np.nan)),
             "maximum": self.shown(np.where(upper < np.inf, upper, np.nan)),
-            "held_at": np.select(
-                [lower == upper, ages == lower, ages == upper], ["fixed", "minimum", "maximum"], ""
-            ).tolist(),
+            "held_at": held_at.tolist(),
             "rate": self.per_unit(fit.mean_rates[tree.root :]),
         }
 
@@ -193,14 +191,9 @@ class PenalizedResult:
         if not (validation := self.validation):
             return ""
         best, tips = validation.best, self.tip_scores
-        which = (
-            f"a random {len(validation.tips):,} of the tips"
-            if validation.subset
-            else counted(len(validation.tips), "tip")
-        )
-        clock, nprs = (
-            f"{trial.score:.6g}" if not trial.failure else "none" for trial in (validation.clock, validation.nprs)
-        )
+        n_tips = len(validation.tips)
+        which = f"a random {n_tips:,} of the tips" if validation.subset else counted(n_tips, "tip")
+        clock, nprs = ("none" if each.failure else f"{each.score:.6g}" for each in (validation.clock, validation.nprs))
         shares = [f"{name} {share:.0%}" for name, share in zip(tips["tip"][:3], tips["share"], strict=False)]
         verdict = " The clock predicts as well as any smoothing." if validation.clock.score <= best.score else ""
         return (
@@ -245,7 +238,7 @@ class PenalizedResult:
             "gamma": fit.problem.shape,
             "sites": fit.problem.sites.tolist(),
             "age_unit": self.unit,
-            "fixed_for_scale": anchor and f"t_n{anchor.node + 1}",
+            "fixed_for_scale": anchor and age_column(anchor.node),
             "scale_range": self.dating.scale_range(),
             "rates": [dict(zip(self.rate_summary, row, strict=True)) for row in rows_of(self.rate_summary)],
             "cross_validation": validation and {
@@ -272,24 +265,16 @@ class PenalizedResult:
             rows = [(f"{value:g}", score) for value, score, _ in rows_of(self.scores)]
             parts += [format_screen(("smoothing", "score"), rows, 6), prose(self.validation_remark)]
         parts += [prose(self.headline), prose(self.scale_remark), self._screen_ages(), prose(self.interval_remark)]
-        parts.append(
-            f"Rates, in {self.rate_unit}:\n" + format_screen(list(self.rate_summary), rows_of(self.rate_summary))
-        )
-        return "\n\n".join(filter(None, [*parts, self.transcript]))
+        rates = format_screen(list(self.rate_summary), rows_of(self.rate_summary))
+        return "\n\n".join(filter(None, [*parts, f"Rates, in {self.rate_unit}:\n{rates}", self.transcript]))
 
-    def _notable_nodes(self, most: int) -> list[int]:
-        """Rows of `ages`: the named and calibrated nodes, and as many of the oldest as there is room for."""
+    def age_rows(self, most: int) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """Headings and rows, without empty columns: the named and calibrated nodes, and the oldest that fit."""
         problem, root = self.fit.problem, self.fit.problem.tree.root
         notable = (problem.lower > 0) | (problem.upper < np.inf)
         notable[[root, *problem.clade_names]] = True
-        return sorted(np.lexsort((-self.fit.ages[root:], ~notable[root:]))[:most].tolist())
-
-    def age_rows(self, most: int) -> tuple[list[str], list[tuple[Any, ...]]]:
-        """The headings and rows of the notable nodes, without columns that are empty for them."""
-        rows = self._notable_nodes(most)
-        table = {
-            key: c[rows] if isinstance(c, np.ndarray) else [c[row] for row in rows] for key, c in self.ages.items()
-        }
+        rows = sorted(np.lexsort((-self.fit.ages[root:], ~notable[root:]))[:most].tolist())
+        table = {key: c[rows] if isinstance(c, np.ndarray) else [c[at] for at in rows] for key, c in self.ages.items()}
         table = {key: c for key, c in table.items() if (np.isfinite(c).any() if isinstance(c, np.ndarray) else any(c))}
         return [key.replace("_", " ") for key in table], list(rows_of(table))
 

@@ -73,12 +73,6 @@ def _introduce(analysis: Analysis) -> None:
     model = analysis.model
     likelihood = "no" if model.likelihood == Likelihood.NONE else model.likelihood.name.lower()
     log.info("Read %s.", listing([str(path) for path in analysis.inputs], longest=1000))
-    log.info(
-        "%s species, %s, %s; %s clock; %s likelihood. Prior on ages: %s.",
-        model.tree.n_tips,
-        counted(len(model.loci), "locus", "loci"),
-        counted(len(model.calibrations), "calibration"),
-        model.clock.name,
-        likelihood,
-        model.time_prior.summary,
-    )
+    counts = counted(len(model.loci), "locus", "loci"), counted(len(model.calibrations), "calibration")
+    kinds = model.clock.name, likelihood, model.time_prior.summary
+    log.info("%s species, %s, %s; %s clock; %s likelihood. Prior on ages: %s.", model.tree.n_tips, *counts, *kinds)

@@ -69,17 +69,13 @@ def write_summaries(result: Result, destination: Destination, report: bool = Tru
     destination.write("timetree.nwk", format_timetree(result))
     destination.write("timetree.nex", format_annotated(result))
     if report:
-        _write_report(result, destination)
+        from softclock.reporting.run_report import build_report
 
-
-def _write_report(result: Result, destination: Destination) -> None:
-    from softclock.reporting.run_report import build_report
-
-    reviews = review_calibrations(result.analysis, result.draws, result.prior)
-    page = build_report(result, reviews)
-    _retire_report(destination)
-    destination.write("calibrations.tsv", format_tsv(*review_table(reviews, result.analysis)))
-    log.info("The report is %s", page.write(destination))
+        reviews = review_calibrations(result.analysis, result.draws, result.prior)
+        page = build_report(result, reviews)
+        _retire_report(destination)
+        destination.write("calibrations.tsv", format_tsv(*review_table(reviews, result.analysis)))
+        log.info("The report is %s", page.write(destination))
 
 
 def _retire_report(destination: Destination) -> None:

@@ -26,10 +26,8 @@ N_DRAWS = 200
 
 
 def prior_warnings(analysis: Analysis, draws: Draws) -> Iterator[str]:
-    model = analysis.model
-    if doubtful := [
-        node_name(analysis, each.node, 48) for each in review_calibrations(analysis, draws) if each.doubtful
-    ]:
+    model, reviews = analysis.model, review_calibrations(analysis, draws)
+    if doubtful := [node_name(analysis, review.node, 48) for review in reviews if review.doubtful]:
         yield f"Calibrations at odds with the data or each other: {listing(doubtful)}. The report says how."
     if not model.loci or not model.uses_data or model.power != 1:
         return

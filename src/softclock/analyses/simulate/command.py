@@ -105,9 +105,8 @@ def _simulate_locus(scenario: Scenario, patterns: bool, index: int) -> tuple[Flo
     if plan.frequencies is None:
         return rates, evolve_characters(plan.tree, lengths, plan.n_sites, rng, plan.population_variance)
     evolve = evolve_alignment if patterns else evolve_sites
-    return rates, evolve(
-        plan.tree, scenario.substitution, lengths, plan.parameters, plan.n_sites, rng, plan.frequencies
-    )
+    data = evolve(plan.tree, scenario.substitution, lengths, plan.parameters, plan.n_sites, rng, plan.frequencies)
+    return rates, data
 
 
 def _write(simulation: Simulation, destination: Destination) -> Path:
@@ -129,9 +128,8 @@ def _write(simulation: Simulation, destination: Destination) -> Path:
 
     durations = tree.durations(scenario.ages)
     destination.write("true_timetree.nwk", format_newick(tree, durations) + "\n")
-    destination.write(
-        "true_phylograms.nwk", "".join(format_newick(tree, r * durations) + "\n" for r in simulation.rates)
-    )
+    phylograms = (format_newick(tree, rates * durations) + "\n" for rates in simulation.rates)
+    destination.write("true_phylograms.nwk", "".join(phylograms))
     ages = ([age_column(node), tree.describe(node), scenario.ages[node]] for node in tree.internal)
     destination.write("true_ages.tsv", format_tsv(["node", "name", "age"], ages, digits=10))
     loci: list[Row] = [

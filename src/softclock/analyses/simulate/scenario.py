@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -113,7 +113,7 @@ class Scenario:
     loci: tuple[LocusPlan, ...]
     settings: dict[str, str]  # of a control file that dates the data
     files: dict[str, bytes]  # that those settings name, apart from the alignment
-    inputs: list[Path] = field(default_factory=list)
+    inputs: list[Path]
 
 
 def stated_scenario(options: Options, overrides: dict[str, object]) -> Scenario:
@@ -140,9 +140,7 @@ def stated_scenario(options: Options, overrides: dict[str, object]) -> Scenario:
     parameters = np.array([*_exchange_parameters(options, substitution), *[alpha] * (substitution.n_classes > 1)])
     frequencies, n_sites = _frequencies(options, substitution), options.sites or _SITES
     trees = _locus_trees(tree, n_loci, options.missing or 0, rng)
-    loci = [
-        LocusPlan(trees[index], n_sites, mu[index], sigma2[index], parameters, frequencies) for index in range(n_loci)
-    ]
+    loci = [LocusPlan(own, n_sites, mu[at], sigma2[at], parameters, frequencies) for at, own in enumerate(trees)]
     if options.characters:
         loci.append(LocusPlan(LocusTree.of(tree), options.characters, mu[-1], sigma2[-1], np.zeros(0), None))
 
@@ -172,9 +170,8 @@ def prior_scenario(path: Path, options: Options, overrides: dict[str, object]) -
     """Loci copy the length, species and frequencies of the control file's alignment, unless `sites` is given."""
     from softclock.sampling.sample import sample_age_prior
 
-    options.refuse(
-        OPTION_NAMES[OPTION_NAMES.index("tree") :], "with a control file, its tree and its priors decide this"
-    )
+    of_the_truth = OPTION_NAMES[OPTION_NAMES.index("tree") :]
+    options.refuse(of_the_truth, "with a control file, its tree and its priors decide this")
     options.refuse(["characters"], "with a control file, its alignment decides this")
     control = Control.read(path, overrides, Findings())
     unread = dict.fromkeys(("seqfile", "partitions") if options.sites else ())
@@ -201,25 +198,21 @@ def prior_scenario(path: Path, options: Options, overrides: dict[str, object]) -
     ages = np.append(model.free_ages.floors[: tree.n_tips], sample_age_prior(model, seed, ess=100).ages[0, -1])
     mu, prior = model.rate_prior.draw(n_loci, ages[tree.root], rng), model.clock.sigma2_prior
     sigma2 = prior.draw(n_loci, ages[tree.root], rng) if prior else np.zeros(n_loci)
-    trees = (
-        _locus_trees(tree, n_loci, options.missing, rng) if options.missing else [locus.tree for locus in model.loci]
-    )
+    trees = _locus_trees(tree, n_loci, options.missing, rng) if options.missing else [each.tree for each in model.loci]
     loci = []
     for locus, locus_tree, rate, variance in zip(model.loci, trees, mu, sigma2, strict=True):
         data = locus.data
         if isinstance(data, Characters):
-            loci.append(
-                LocusPlan(locus_tree, data.values.shape[1], rate, variance, np.zeros(0), None, data.population_variance)
-            )
+            n_sites = data.values.shape[1]
+            loci.append(LocusPlan(locus_tree, n_sites, rate, variance, np.zeros(0), None, data.population_variance))
             continue
         parameters = np.array([rng.gamma(prior.shape, 1 / prior.rate) for prior in parameter_priors(substitution)])
         n_sites, frequencies = options.sites or _SITES, _frequencies(options, substitution)
         if isinstance(data, Alignment):
             n_sites, frequencies = round(data.n_sites), frequencies if options.frequencies else state_counts(data)
         loci.append(LocusPlan(locus_tree, n_sites, rate, variance, parameters, frequencies))
-    return Scenario(
-        seed, tree, ages, type(model.clock), substitution, tuple(loci), settings, files, list(analysis.inputs)
-    )
+    inputs = list(analysis.inputs)
+    return Scenario(seed, tree, ages, type(model.clock), substitution, tuple(loci), settings, files, inputs)
 
 
 def _option(name: str) -> str:

@@ -11,7 +11,7 @@ from softclock.analyses.infinite_sites.result import AveragedLimit, RelaxedLimit
 from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.config.units import shown, unit_name
-from softclock.formats.table import format_screen, printable
+from softclock.formats.table import Row, format_screen, printable
 from softclock.model.parameters import age_column
 from softclock.runs.result import Result, Table, left_out, node_name, table_of
 from softclock.runs.widths import Intervals
@@ -103,6 +103,11 @@ class Uncertainty:
         }
         return table_of(columns)[np.argsort(precision, kind="stable")]
 
+    def precision_rows(self) -> list[Row]:
+        """`calibrations` for reading: without the densities, and with empty cells for want of a maximum."""
+        rows = self.calibrations.tolist()
+        return [[node, name, *(x if math.isfinite(x) else None for x in values)] for node, name, _, *values in rows]
+
     @property
     def _samples(self) -> dict[str, Result]:
         return {"The run": self.posterior} | ({"The limit": self.limit} if isinstance(self.limit, RelaxedLimit) else {})
@@ -164,39 +169,23 @@ class Uncertainty:
         return f"<Uncertainty {self.analysis.name}: mean u_F {self.table['u_F'].mean():.2f}>"
 
     def __str__(self) -> str:
-        names = self.posterior.notable_rows(32)
-        rows = self.table[list(names)]
-        fractions = ["u_S", "u_F", "u_error", *["u_rates"] * (self.scale_widths is not None)]
-        shares = format_screen(
-            ["node", "clade", "mean", "w", "w_inf", *fractions, ""],
-            (
-                [row["node"], name, row["mean"], row["w"], row["w_inf"]]
-                + [f"{row[column]:.2f}" for column in fractions]
-                + [row["note"].replace(", within Monte Carlo error", " (by chance)")]
-                for name, row in zip(names.values(), rows, strict=True)
-            ),
-        )
-        best = self.calibrations[:_SCREEN_CALIBRATIONS][["node", "name", "minimum", "maximum", "precision"]].tolist()
-        precisions = format_screen(
-            ["node", "clade", "minimum", "maximum", "precision"],
-            (
-                [node, name, *(value if math.isfinite(value) else None for value in values)]
-                for node, name, *values in best
-            ),
-            digits=3,
-        )
-        return "\n".join(
-            [
-                f"Interval widths ({unit_name(self.analysis.time_scale)}), and the shares of the variance due to "
-                "sequences (u_S) and fossils (u_F)",
-                shares,
-                *left_out(len(rows), len(self.table), "uncertainty.tsv"),
-                *self.caveats,
-                "\nThe most precise calibrations (width over midpoint), which set the limit",
-                precisions,
-                f"\n{self.advice}\n\n{self.verdict}",
-            ]
-        )
+        fractions, rows = ["u_S", "u_F", "u_error", *["u_rates"] * (self.scale_widths is not None)], []
+        for at, name in self.posterior.notable_rows(32).items():
+            row = self.table[at]
+            shares = [f"{row[column]:.2f}" for column in fractions]
+            note = row["note"].replace(", within Monte Carlo error", " (by chance)")
+            rows.append([row["node"], name, row["mean"], row["w"], row["w_inf"], *shares, note])
+        best = [row[:-1] for row in self.precision_rows()[:_SCREEN_CALIBRATIONS]]
+        lines = [
+            f"Interval widths ({unit_name(self.analysis.time_scale)}), and the shares of the variance due to "
+            "sequences (u_S) and fossils (u_F)",
+            format_screen(["node", "clade", "mean", "w", "w_inf", *fractions, ""], rows),
+            *left_out(len(rows), len(self.table), "uncertainty.tsv"),
+            *self.caveats,
+            "\nThe most precise calibrations (width over midpoint), which set the limit",
+            format_screen(["node", "clade", "minimum", "maximum", "precision"], best, digits=3),
+        ]
+        return "\n".join([*lines, "", self.advice, "", self.verdict])
 
 
 _SOURCES = {
