@@ -18,6 +18,7 @@ from softclock.model.specification import Likelihood
 from softclock.model.substitution import Substitution
 from softclock.model.time_priors import BirthDeath, Flat, SerialBirthDeath
 from softclock.model.tree import Tree
+from softclock.reporting.conflicts import review_calibrations
 from softclock.reporting.methods import methods_paragraph
 from softclock.reporting.page import Page
 from softclock.reporting.references import cited_in
@@ -61,7 +62,7 @@ def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
 
 def test_a_run_stopped_after_one_draw_has_a_report():
     result = Result(made_up.analysis(), made_up.draws(chains=1, length=1), partial="stopped")
-    assert "PARTIAL RUN" in build_report(result).html()
+    assert "PARTIAL RUN" in build_report(result, review_calibrations(result.analysis, result.draws)).html()
 
 
 def test_threads_draw_the_same_and_leave_the_callers_style():

@@ -10,7 +10,7 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from softclock.analyses.compare.result import NAME_WIDTH, Comparison
-from softclock.config.units import axis_label, has_dates, shown, unit_name, years
+from softclock.config.units import axis_label, has_dates, on_axis, unit_name, years
 from softclock.formats.text import excerpt
 from softclock.model.parameters import age_column
 from softclock.reporting.plots import plot_density
@@ -24,14 +24,9 @@ def run_colour(run: int) -> str:
     return COLOURS[run and 1 + (run - 1) % (len(COLOURS) - 1)]
 
 
-def run_marker(run: int) -> str:
-    return MARKERS[COLOURS.index(run_colour(run))]
-
-
-def _style(comparison: Comparison, run: int) -> dict[str, Any]:
-    marker = run_marker(run)
-    label = excerpt(list(comparison.runs)[run], 60)
-    return {"color": run_colour(run), "marker": marker, "markeredgewidth": 0, "linestyle": "none", "label": label}
+def run_style(comparison: Comparison, run: int) -> dict[str, Any]:
+    colour, label = run_colour(run), excerpt(list(comparison.runs)[run], 60)
+    return {"color": colour, "marker": MARKERS[COLOURS.index(colour)], "markeredgewidth": 0, "label": label}
 
 
 def _unit(comparison: Comparison) -> str:
@@ -59,7 +54,7 @@ def plot_intervals(ax: Axes, comparison: Comparison, clades: Sequence[int], runs
     for place, run in enumerate(runs):
         rows = np.arange(len(clades)) + (place + 1) / (len(runs) + 1) - 0.5
         ax.hlines(rows, lower[:, run], upper[:, run], color=run_colour(run), linewidth=1.1)
-        ax.plot(mean[:, run], rows, markersize=3.5, **_style(comparison, run))
+        ax.plot(mean[:, run], rows, linestyle="none", markersize=3.5, **run_style(comparison, run))
     _name_rows(ax, _names(comparison, clades))
     ax.set_xlabel(axis_label(scale))
     if not has_dates(scale):
@@ -71,8 +66,7 @@ def plot_densities(ax: Axes, comparison: Comparison, clade: int, runs: Sequence[
     results, ends = list(comparison.runs.values()), []
     for run in runs:
         if (node := comparison.nodes[clade, run]) >= 0:
-            scale = results[run].analysis.time_scale
-            ages = (years if has_dates(scale) else shown)(results[run].draws[age_column(node)].ravel(), scale)
+            ages = on_axis(results[run].draws[age_column(node)].ravel(), results[run].analysis.time_scale)
             plot_density(ax, ages, fill=not run, color=run_colour(run), linewidth=1)
             ends += np.quantile(ages, [0.005, 0.995]).tolist()
     if ends and np.ptp(ends):
@@ -104,7 +98,7 @@ def plot_widths(ax: Axes, comparison: Comparison, runs: Sequence[int]) -> None:
 
 
 def _scatter(ax: Axes, comparison: Comparison, run: int, x: np.ndarray, y: np.ndarray) -> None:
-    ax.plot(x, y, markersize=4.5 if len(x) < 50 else 2.5, alpha=0.8, **_style(comparison, run))
+    ax.plot(x, y, linestyle="none", markersize=4.5 if len(x) < 50 else 2.5, alpha=0.8, **run_style(comparison, run))
 
 
 def plot_left_out(ax: Axes, comparison: Comparison) -> None:

@@ -18,7 +18,8 @@ _MOST_LEFT_OUT = 150  # rows of a figure
 
 
 def build_report(comparison: Comparison) -> Page:
-    page = Page(f"{'Each calibration left out' if comparison.dropped else 'Comparison'}: {_subject(comparison)}")
+    subject = excerpt(", ".join(dict.fromkeys(result.analysis.name for result in comparison.runs.values())), 80)
+    page = Page(f"{'Each calibration left out' if comparison.dropped else 'Comparison'}: {subject}")
     page.verdict(comparison.verdict, comparison.trusted)
     page.warnings(comparison.warnings)
     if any(flag in (CONFLICT, CONTRADICTED) for _, flag, *_ in comparison.flags):
@@ -32,10 +33,6 @@ def build_report(comparison: Comparison) -> Page:
     _flags(page, comparison)
     _settings(page, comparison)
     return page
-
-
-def _subject(comparison: Comparison) -> str:
-    return excerpt(", ".join(dict.fromkeys(result.analysis.name for result in comparison.runs.values())), 80)
 
 
 def _left_out(page: Page, comparison: Comparison) -> None:
@@ -83,12 +80,12 @@ def _ages(page: Page, comparison: Comparison) -> None:
 
 
 def _overlays(page: Page, comparison: Comparison, runs: list[int], suffix: str) -> None:
-    labels = [excerpt(list(comparison.runs)[run], 60) for run in runs]
-    across = max(min(len(runs), 120 // (max(map(len, labels)) + 10)), 1)
+    styles = [plots.run_style(comparison, run) for run in runs]
+    across = max(min(len(runs), 120 // (max(len(style["label"]) for style in styles) + 10)), 1)
     room = 0.16 * -(-len(runs) // across)
 
     def legend(figure: Figure) -> None:
-        marks = [Line2D([], [], color=plots.run_colour(run), marker=plots.run_marker(run), mew=0) for run in runs]
+        marks, labels = [Line2D([], [], **style) for style in styles], [style["label"] for style in styles]
         figure.legend(marks, labels, loc="outside upper center", ncols=across)
 
     clades = comparison.notable_clades(_ROWS)
@@ -101,9 +98,8 @@ def _overlays(page: Page, comparison: Comparison, runs: list[int], suffix: str) 
 
     clades = comparison.notable_clades(_PANELS)
     down = -(-len(clades) // _PANELS_ACROSS)
-    with page.figure(
-        f"densities{suffix}", "Each run's density of the age.", (WIDTH, 0.4 + room + 1.3 * down)
-    ) as figure:
+    height = 0.4 + room + 1.3 * down
+    with page.figure(f"densities{suffix}", "Each run's density of the age.", (WIDTH, height)) as figure:
         for place, clade in enumerate(clades, 1):
             plots.plot_densities(figure.add_subplot(down, _PANELS_ACROSS, place), comparison, clade, runs)
         figure.supxlabel(axis_label(comparison.first.analysis.time_scale), fontsize="medium")

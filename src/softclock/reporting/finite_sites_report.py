@@ -24,9 +24,8 @@ def log_scale(ax: Axes, side: str) -> None:
     def label(value: float, _: float) -> str:
         mantissa, exponent = f"{value:.0e}".split("e")
         power = f"10{str(int(exponent)).translate(_SUPERSCRIPTS)}"
-        return (
-            f"{value:g}" if 0.005 < value < 5000 else power if mantissa == "1" else f"{mantissa}\N{MIDDLE DOT}{power}"
-        )
+        factor = "" if mantissa == "1" else f"{mantissa}\N{MIDDLE DOT}"
+        return f"{value:g}" if 0.005 < value < 5000 else factor + power
 
     ax.set(**{f"{side}scale": "log"})
     axis = ax.xaxis if side == "x" else ax.yaxis
@@ -119,11 +118,8 @@ def build_report(result: FiniteSites) -> Page:
     )
     with page.figure("finite-sites", caption, (WIDTH, 3.1)) as figure:
         draw_curves(figure, result)
-    page.table(
-        ["Sites", "Slope", "R²"],
-        ([f"{sites:,.0f}" if math.isfinite(sites) else "infinite", *fit] for sites, *fit in result.slopes.tolist()),
-        digits=3,
-    )
+    slopes = ([f"{sites:,.0f}" if math.isfinite(sites) else "infinite", *fit] for sites, *fit in result.slopes.tolist())
+    page.table(["Sites", "Slope", "R²"], slopes, digits=3)
 
     page.heading("The approach to the limit")
     page.paragraph(
@@ -138,13 +134,9 @@ def build_report(result: FiniteSites) -> Page:
         f"Widths are in {unit_name(analysis.time_scale)}. The sites needed come from the fitted lines, and are rough; "
         "more replicates and a larger --ess make them less so."
     )
-    page.table(
-        ["Node", "Clade", "w", "w_inf", "u_S now", f"Sites for u_S = {result.target:g}", "Note"],
-        (
-            [row["node"], row["name"], row["w"], row["w_inf"], f"{row['u_S']:.2f}", text, note]
-            for row, text, note in zip(whole, result.needed_texts(), result.needed["note"], strict=True)
-        ),
-    )
+    needed = zip(whole, result.needed_texts(), result.needed["note"], strict=True)
+    rows = ([row["node"], row["name"], row["w"], row["w_inf"], f"{row['u_S']:.2f}", *need] for row, *need in needed)
+    page.table(["Node", "Clade", "w", "w_inf", "u_S now", f"Sites for u_S = {result.target:g}", "Note"], rows)
     if analysis.notices:
         page.heading("Notices")
         page.bullets(analysis.notices)

@@ -9,7 +9,7 @@ import numpy as np
 from softclock import __version__
 from softclock.config.analysis import SURROGATE, Analysis
 from softclock.config.units import has_dates
-from softclock.formats.findings import counted
+from softclock.formats.findings import counted, listing
 from softclock.model.loci import Characters
 from softclock.model.priors import LocusPrior
 from softclock.model.specification import Likelihood, Model, Transform
@@ -125,7 +125,7 @@ def _times(analysis: Analysis) -> Iterator[str]:
         yield "The time unit was [its length in Myr]."
     kinds = Counter(calibration.kind for calibration in model.calibrations.values())
     parts = [counted(kinds[kind], *words[:2]) + words[2] for kind, words in _CALIBRATION_KINDS.items() if kinds[kind]]
-    listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    listed = listing(parts, len(parts), longest=1000)
     yield f"Calibrations were placed on {counted(len(model.calibrations), 'node')}, the root included: {listed}."
     hard = [
         hard_limit == limit
@@ -150,11 +150,8 @@ def _rates(model: Model) -> Iterator[str]:
     def prior(given: LocusPrior) -> str:
         if len(model.loci) == 1 and not given.iid:
             return f"the prior {given}"
-        kind = (
-            "conditional i.i.d. prior (Zhu et al. 2015)"
-            if given.iid
-            else "gamma-Dirichlet prior (dos Reis et al. 2014)"
-        )
+        iid, dirichlet = "conditional i.i.d. prior (Zhu et al. 2015)", "gamma-Dirichlet prior (dos Reis et al. 2014)"
+        kind = iid if given.iid else dirichlet
         return f"a {kind} with {given} on the mean and a concentration of {given.concentration:g}"
 
     yield f"Rates followed {model.clock.methods}."

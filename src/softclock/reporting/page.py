@@ -1,7 +1,7 @@
 """A self-contained HTML page, with its figures also as files. Every string that it is given stays text."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from html import escape
 from importlib.resources import files
@@ -91,10 +91,11 @@ class Page:
             figure.set_layout_engine(None)
             width, height = figure.get_size_inches()
             dpi = min(_DPI, int((_MOST_PIXELS / (width * height)) ** 0.5), int(30000 / max(width, height)))
-            svg = _saved(lambda file: figure.savefig(file, format="svg", dpi=dpi, metadata={"Date": None}))
-            png = _saved(lambda file: figure.savefig(file, format="png", dpi=dpi, pil_kwargs={"compress_level": 2}))
-        self.files |= {f"figures/{name}.svg": svg, f"figures/{name}.png": png}
-        drawing = svg.decode()
+            svg, png = io.BytesIO(), io.BytesIO()
+            figure.savefig(svg, format="svg", dpi=dpi, metadata={"Date": None})
+            figure.savefig(png, format="png", dpi=dpi, pil_kwargs={"compress_level": 2})
+        self.files |= {f"figures/{name}.svg": svg.getvalue(), f"figures/{name}.png": png.getvalue()}
+        drawing = svg.getvalue().decode()
         self._parts.append(
             f'<figure><div style="max-width:{width / WIDTH:.0%}">{drawing[drawing.index("<svg") :]}</div>'
             f'<figcaption>{escape(caption)} <span class="file">figures/{escape(name)}.svg, .png</span></figcaption>'
@@ -104,26 +105,17 @@ class Page:
     def html(self) -> str:
         style = files("softclock.reporting").joinpath("page.css").read_text(encoding="utf-8")
         links = "".join(f'<a href="#section{index}">{escape(text)}</a>' for index, text in enumerate(self._sections))
-        return "\n".join(
-            [
-                '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">',
-                '<meta name="viewport" content="width=device-width, initial-scale=1">',
-                '<meta http-equiv="Content-Security-Policy"'
-                " content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">",
-                f"<title>{escape(self.title)}</title><style>{style}</style></head><body>",
-                f"<h1>{escape(self.title)}</h1><nav>{links}</nav>",
-                *self._parts,
-                f"<footer>softclock {__version__}</footer></body></html>\n",
-            ]
-        )
+        head = [
+            '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            '<meta http-equiv="Content-Security-Policy"'
+            " content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">",
+            f"<title>{escape(self.title)}</title><style>{style}</style></head><body>",
+            f"<h1>{escape(self.title)}</h1><nav>{links}</nav>",
+        ]
+        return "\n".join([*head, *self._parts, f"<footer>softclock {__version__}</footer></body></html>\n"])
 
     def write(self, destination: Destination, name: str = "report.html") -> Path:
         for file, content in self.files.items():
             destination.write(file, content)
         return destination.write(name, self.html())
-
-
-def _saved(save: Callable[[io.BytesIO], None]) -> bytes:
-    file = io.BytesIO()
-    save(file)
-    return file.getvalue()

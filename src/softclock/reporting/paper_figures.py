@@ -58,11 +58,7 @@ def draw_pair_marginals(figure: Figure, limit: StrictLimit) -> None:
     """Figure 4. `limit` is the one for `PAIR_DISTANCE`."""
     of_age, of_rate = figure.subplots(1, 2)
     (prior, few), (_, many) = (pair_surfaces(limit.analysis.model, n_sites) for n_sites in (100, 1000))
-    curves = (
-        (prior, "Prior", GREY, "--"),
-        (prior * few, "n = 100", ORANGE, "-"),
-        (prior * many, "n = 1,000", SKY, "-"),
-    )
+    curves = (prior, "Prior", GREY, "--"), (prior * few, "n = 100", ORANGE, "-"), (prior * many, "n = 1,000", SKY, "-")
     for surface, label, colour, style in curves:
         for ax, grid, marginal in ((of_age, _AGES, surface.sum(axis=0)), (of_rate, _RATES, surface.sum(axis=1))):
             ax.plot(grid, marginal / np.trapezoid(marginal, grid), style, color=colour, label=label, linewidth=1.6)

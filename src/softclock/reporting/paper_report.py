@@ -41,8 +41,7 @@ def _tables(page: Page, paper: Paper) -> None:
     )
     for number, title in TITLES.items():
         page.heading(f"Table {number}: {title}", 3)
-        header, rows = paper.side_by_side(number)
-        page.table(header, rows)
+        page.table(*paper.side_by_side(number))
 
 
 def _small_trees(page: Page, paper: Paper) -> None:

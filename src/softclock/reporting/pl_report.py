@@ -40,21 +40,16 @@ def report_page(result: PenalizedResult, path: Sequence[Fit]) -> Page:
 
 
 def _ages(page: Page, result: PenalizedResult) -> None:
-    fit, problem, intervals = result.fit, result.fit.problem, result.dating.intervals
-    tree = problem.tree
-    bounds = zip(tree.internal, problem.lower[tree.root :].tolist(), problem.upper[tree.root :].tolist(), strict=True)
+    problem, scale = result.fit.problem, result.input.time_scale
+    tree, names, ages = problem.tree, problem.clade_names, result.fit.ages
+    limits = result.dating.intervals.limits if result.dating.intervals else None
+    pairs = zip(tree.internal, problem.lower[tree.root :].tolist(), problem.upper[tree.root :].tolist(), strict=True)
+    bounds = {node: (lower, upper) for node, lower, upper in pairs if lower > 0 or upper < np.inf}
     page.heading("Ages")
     caption = result.interval_remark or "These are point estimates; --set resample=1000 adds intervals."
     with page.figure("time_tree", f"The dated tree. {caption}", tree_figure_size(tree)) as figure:
-        plot_time_tree(
-            figure.add_subplot(),
-            tree,
-            fit.ages,
-            intervals=intervals.limits if intervals else None,
-            calibrations={node: (lower, upper) for node, lower, upper in bounds if lower > 0 or upper < np.inf},
-            names=problem.clade_names,
-            scale=result.input.time_scale,
-        )
+        ax = figure.add_subplot()
+        plot_time_tree(ax, tree, ages, intervals=limits, calibrations=bounds, names=names, scale=scale)
     header, rows = result.age_rows(MOST_ROWS)
     part = " ages.tsv has every node." if len(rows) < len(tree.internal) else ""
     page.paragraph(f"Ages are in {result.unit}. A node's rate, in {result.rate_unit}, is its branch's.{part}")

@@ -27,16 +27,9 @@ _TRACED_CHAINS = 8
 
 def plot_result_tree(ax: Axes, result: Result) -> None:
     """The time tree with its intervals, calibrations and clade names."""
-    analysis = result.analysis
-    plot_time_tree(
-        ax,
-        analysis.model.tree,
-        result.mean_ages,
-        intervals=result.intervals(),
-        calibrations=analysis.model.calibrations,
-        names=analysis.clade_names,
-        scale=analysis.time_scale,
-    )
+    model, names, scale = result.analysis.model, result.analysis.clade_names, result.analysis.time_scale
+    ages, intervals = result.mean_ages, result.intervals()
+    plot_time_tree(ax, model.tree, ages, intervals=intervals, calibrations=model.calibrations, names=names, scale=scale)
     if result.distribution == "Prior":
         ax.set_xlabel(f"{ax.get_xlabel()}, from the prior alone")
 
@@ -70,11 +63,8 @@ def plot_calibration(ax: Axes, review: CalibrationReview, scale: TimeScale | Non
     ages = np.linspace(max(min(ends) - margin, 0), max(ends) + margin, 400)
     density = np.exp(calibration.log_density(ages)) / calibration.mass / factor
     ax.plot(on_axis(ages, scale), density, color=CALIBRATION, linestyle=(0, (3, 1.2)), linewidth=1, label="Calibration")
-    ax.set(
-        xlim=sorted(on_axis(ages[[0, -1]], scale)),
-        ylim=(0, 1.08 * max(*heights, np.quantile(density, 0.99)) or 1),
-        yticks=[],
-    )
+    top = 1.08 * max(*heights, np.quantile(density, 0.99)) or 1
+    ax.set(xlim=sorted(on_axis(ages[[0, -1]], scale)), ylim=(0, top), yticks=[])
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
     ax.spines["left"].set_visible(False)
 
@@ -91,9 +81,7 @@ def plot_infinite_sites(
 
 def plot_widths_by_age(ax: Axes, means: Floats, widths: Floats, unit: str, label: str, colour: str) -> WidthFit:
     fit = fit_widths(means, widths)
-    legend = f"w = {format_cell(fit.slope, 3)} t" + (
-        "" if math.isnan(fit.r_squared) else f",  R² = {fit.r_squared:.3f}"
-    )
+    legend = f"w = {format_cell(fit.slope, 3)} t" + f",  R² = {fit.r_squared:.3f}" * (not math.isnan(fit.r_squared))
     size = 4.5 if len(means) < 50 else 3
     ax.plot(means, widths, "o", color=colour, markersize=size, markeredgewidth=0, alpha=0.75)
     ax.plot([0, means.max()], [0, fit.slope * means.max()], color=colour, linewidth=0.9, label=f"{label}: {legend}")

@@ -13,14 +13,7 @@ from softclock.formats.table import format_cell, printable
 from softclock.model.parameters import age_column
 from softclock.model.specification import Likelihood
 from softclock.reporting import plots
-from softclock.reporting.conflicts import (
-    CONFLICT,
-    CONTRADICTED,
-    STRAINED,
-    TRUNCATED,
-    CalibrationReview,
-    review_calibrations,
-)
+from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, STRAINED, TRUNCATED, CalibrationReview
 from softclock.reporting.methods import methods_paragraph
 from softclock.reporting.page import Page
 from softclock.reporting.references import cited_in
@@ -34,10 +27,8 @@ _TRACES = 6
 _WITH_OVERVIEW = range(121, MOST_NAMED_TIPS + 1)  # tips
 
 
-def build_report(result: Result, reviews: list[CalibrationReview] | None = None) -> Page:
+def build_report(result: Result, reviews: list[CalibrationReview]) -> Page:
     analysis = result.analysis
-    if reviews is None:
-        reviews = review_calibrations(analysis, result.draws, result.prior)
     page = Page(f"Divergence times{' under the prior' * (result.distribution == 'Prior')}: {analysis.name}")
     add_verdict(page, result, reviews)
     add_time_tree(page, result)
@@ -60,21 +51,15 @@ def add_verdict(page: Page, result: Result, reviews: list[CalibrationReview]) ->
     page.notice(result.verdict, "good" if result.trusted else "bad" if result.status != "converged" else "warning")
     page.warnings(result.warnings)
     if doubtful := sum(review.doubtful for review in reviews):
-        page.notice(
-            f"{counted(doubtful, 'calibration is', 'calibrations are')} at odds with the data or with each other. "
-            "See Calibrations.",
-            "warning",
-        )
+        subject = counted(doubtful, "calibration is", "calibrations are")
+        page.notice(f"{subject} at odds with the data or with each other. See Calibrations.", "warning")
     root, scale = result.ages[0], result.analysis.time_scale
     if has_dates(scale):
-        page.paragraph(
-            f"The root dates from {root['date']} (95% interval {root['date_early']} to {root['date_late']})."
-        )
+        estimate, interval = f"The root dates from {root['date']}", f"{root['date_early']} to {root['date_late']}"
     else:
-        page.paragraph(
-            f"The root's mean age is {format_cell(root['mean'])} {unit_name(scale)} "
-            f"(95% interval {_range([root['lower'], root['upper']])})."
-        )
+        estimate = f"The root's mean age is {format_cell(root['mean'])} {unit_name(scale)}"
+        interval = _range([root["lower"], root["upper"]])
+    page.paragraph(f"{estimate} (95% interval {interval}).")
 
 
 def add_time_tree(page: Page, result: Result) -> None:
@@ -90,9 +75,8 @@ def add_time_tree(page: Page, result: Result) -> None:
     else:
         caption += " For ages in Ma and a geological scale, set timeunit."
     if analysis.model.tree.n_tips in _WITH_OVERVIEW:
-        with page.figure(
-            "time-tree-overview", "The whole tree on one page. The next figure names its tips.", (WIDTH, 5.5)
-        ) as figure:
+        overview = "The whole tree on one page. The next figure names its tips."
+        with page.figure("time-tree-overview", overview, (WIDTH, 5.5)) as figure:
             plots.plot_result_tree(figure.subplots(), result)
     with page.figure("time-tree", caption, tree_figure_size(analysis.model.tree)) as figure:
         plots.plot_result_tree(figure.subplots(), result)
@@ -144,37 +128,22 @@ def add_calibrations(page: Page, result: Result, reviews: list[CalibrationReview
     def interval(sample: np.ndarray | None) -> str:
         return "" if sample is None else _range(shown(np.quantile(sample, [0.025, 0.975]), scale), digits=3)
 
-    errors = result.fossil_errors
-    page.paragraph(
-        f"95% ranges in {unit_name(scale)}."
-        + (f" Densities are written in the time unit, {scale.ma_per_unit:g} Ma." if scale.ma_per_unit else "")
-    )
-    page.table(
-        ["Node", "Clade", "Density", "As written", "Effective prior", "Posterior", "Flags"]
-        + ["Chance of error"] * bool(errors),
-        (
-            [
-                age_column(review.node),
-                node_name(analysis, review.node),
-                str(review.calibration),
-                _range(shown(review.calibration.quantile([0.025, 0.975]), scale), digits=3),
-                interval(review.prior),
-                interval(review.posterior),
-                ", ".join(review.flags),
-                *([errors.get(review.node)] if errors else []),
-            ]
-            for review in reviews
-        ),
-        digits=2,
-    )
+    note = f" Densities are written in the time unit, {scale.ma_per_unit:g} Ma." if scale.ma_per_unit else ""
+    page.paragraph(f"95% ranges in {unit_name(scale)}.{note}")
+    errors, rows = result.fossil_errors, []
+    for review in reviews:
+        names = age_column(review.node), node_name(analysis, review.node), str(review.calibration)
+        written = _range(shown(review.calibration.quantile([0.025, 0.975]), scale), digits=3)
+        chance = [errors.get(review.node)] if errors else []
+        ranges = written, interval(review.prior), interval(review.posterior)
+        rows.append([*names, *ranges, ", ".join(review.flags), *chance])
+    header = ["Node", "Clade", "Density", "As written", "Effective prior", "Posterior", "Flags"]
+    page.table(header + ["Chance of error"] * bool(errors), rows, digits=2)
 
 
 def _explained(reviews: list[CalibrationReview], flag: str, analysis: Analysis) -> list[str]:
-    return [
-        f"{age_column(review.node)} {node_name(analysis, review.node)}. {review.flags[flag]}"
-        for review in reviews
-        if flag in review.flags
-    ]
+    texts = {review.node: review.flags[flag] for review in reviews if flag in review.flags}
+    return [f"{age_column(node)} {node_name(analysis, node)}. {text}" for node, text in texts.items()]
 
 
 def _calibration_panels(figure: Figure, reviews: list[CalibrationReview], columns: int, analysis: Analysis) -> None:
@@ -204,9 +173,8 @@ def _infinite_sites(page: Page, result: Result) -> None:
     with page.figure("infinite-sites", caption, (WIDTH * (len(samples) + 1) / 3, 3)) as figure:
         axes = figure.subplots(1, len(samples), squeeze=False, sharey=True)[0]
         for ax, (draws, label) in zip(axes, samples, strict=True):
-            fit = plots.plot_infinite_sites(
-                ax, draws, scale, label=label, colour=PRIOR if label == "Prior" else POSTERIOR
-            )
+            colour = PRIOR if label == "Prior" else POSTERIOR
+            fit = plots.plot_infinite_sites(ax, draws, scale, label=label, colour=colour)
             ax.label_outer()
     text = f"An interval's width is about {fit.slope:.0%} of its node's age."
     if has_dates(scale):
@@ -225,9 +193,8 @@ def _convergence(page: Page, result: Result) -> None:
     page.heading("Convergence")
     rows = result.summary[result.parameters]
     slowest = rows["column"][np.argsort(rows["ess"])].tolist()
-    first_of_kind = [
-        column for kind in ("lnL", "mu", "sigma2") for column in [c for c in rows["column"] if c.startswith(kind)][:1]
-    ]
+    kinds = ([column for column in rows["column"] if column.startswith(kind)] for kind in ("lnL", "mu", "sigma2"))
+    first_of_kind = [columns[0] for columns in kinds if columns]
     worst = rows["column"][np.argsort(-rows["rhat"])[0]]
     chosen = list(dict.fromkeys([rows["column"][0], slowest[0], worst, *first_of_kind, *slowest]))[:_TRACES]
     chosen.sort(key=result.draws.columns.index)

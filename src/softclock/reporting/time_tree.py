@@ -53,9 +53,8 @@ def plot_time_tree(
     """
     scale, names = scale or TimeScale(), names or {}
     place = partial(on_axis, scale=scale)
-    limits = {
-        node: given.limits if isinstance(given, Calibration) else given for node, given in (calibrations or {}).items()
-    }
+    calibrations = calibrations or {}
+    limits = {node: given.limits if isinstance(given, Calibration) else given for node, given in calibrations.items()}
     oldest = float(ages.max() if intervals is None else max(ages.max(), np.nanmax(intervals)))
     # A far maximum runs off the axis rather than squeeze the tree.
     oldest = 1.03 * max([oldest, *(age for pair in limits.values() for age in pair if age < 1.3 * oldest)]) or 1.0
@@ -120,9 +119,8 @@ class _Drawing:
         self.span = width - longest * self.font - 5  # points from `left` to `right`
         point = (right - left) / self.span
         ax.set_xlim(left, left + width * point)
-        ax.set_ylim(
-            tree.n_tips - 0.75 + (padding + margin) / self.row, -0.25 - (padding + margin * self.tall) / self.row
-        )
+        under, over = (padding + margin) / self.row, (padding + margin * self.tall) / self.row
+        ax.set_ylim(tree.n_tips - 0.75 + under, -0.25 - over)
         low, high = sorted((left, right))
         ticks = MaxNLocator(8, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
         ax.set_xticks([tick for tick in ticks if low <= tick <= high])
@@ -183,10 +181,8 @@ def _mark_calibrations(
     drawing.segments(ends[0], ends[1], rows, rows, color=CALIBRATION, linewidth=0.7, linestyle=":")
     marks: dict[str, Any] = {"color": CALIBRATION, "markersize": max(drawing.bar, 3), "markeredgewidth": 0}
     drawing.ax.plot(drawing.x[nodes], drawing.y[nodes], "o", zorder=4, **marks)
-    key = []
-    for at, marker, bound, present in zip(
-        ends, "<>", ("minimum", "maximum"), (lower > 0, upper <= oldest), strict=True
-    ):
+    key, visible = [], (lower > 0, upper <= oldest)
+    for at, marker, bound, present in zip(ends, "<>", ("minimum", "maximum"), visible, strict=True):
         if present.any():
             drawing.ax.plot(at[present], rows[present], marker, **marks)
             key.append(Line2D([], [], marker=marker, linestyle="", color=CALIBRATION, label=f"Calibration {bound}"))
@@ -208,8 +204,7 @@ def _geological_scale(drawing: _Drawing) -> None:
             letters = (old - young) / oldest * drawing.span / (size * _LETTER)
             label = next((text for text in (interval.name, interval.short) if len(text) + 0.3 <= letters), "")
             for row in rows:
-                ax.add_artist(
-                    Rectangle((young, row), old - young, strip, fc=(interval.colour, 0.7), ec=INK, linewidth=0.3)
-                )
+                box = Rectangle((young, row), old - young, strip, fc=(interval.colour, 0.7), ec=INK, linewidth=0.3)
+                ax.add_artist(box)
                 drawing.text((young + old) / 2, row + 0.7 * strip, label, size, ha="center")
             young = old
