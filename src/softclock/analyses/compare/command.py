@@ -23,7 +23,6 @@ from softclock.model.priors import LocusPrior
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.runs import saved_draws
-from softclock.runs.destination import Destination
 from softclock.runs.identity import describe_model, fingerprint
 from softclock.runs.result import Result
 from softclock.sampling.diagnostics import Diagnostics
@@ -73,7 +72,12 @@ def compare(
             results = _with_priors(_Runs(variants, folders, executor, scheduler, observe).results(), executor)
         comparison = Comparison(dict(zip(names, results, strict=True)), dropped, tuple(notes), names)
         if destination:
-            _write(comparison, destination, report)
+            write_tables(destination, {"comparison.tsv": comparison.table})
+            destination.write("flags.tsv", format_tsv(("name", "flag", "runs", "explanation"), comparison.flags))
+            if dropped:
+                write_tables(destination, {"leave-one-out.tsv": comparison.left_out})
+            write_page(destination, "comparison_report", comparison, report)
+            log.info("The comparison is in %s", destination.folder)
     return comparison
 
 
@@ -233,12 +237,3 @@ def _with_prior(result: Result, prior: Draws) -> Result:
 
 def _age_prior(analysis: Analysis) -> Draws:
     return sample_age_prior(analysis.model, analysis.chain.seed)
-
-
-def _write(comparison: Comparison, destination: Destination, report: bool) -> None:
-    write_tables(destination, {"comparison.tsv": comparison.table})
-    destination.write("flags.tsv", format_tsv(("name", "flag", "runs", "explanation"), comparison.flags))
-    if comparison.dropped:
-        write_tables(destination, {"leave-one-out.tsv": comparison.left_out})
-    write_page(destination, "comparison_report", comparison, report)
-    log.info("The comparison is in %s", destination.folder)

@@ -1,7 +1,6 @@
 """Marginal likelihoods, and the Bayes factors between them."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -98,24 +97,18 @@ class Evidence(Judged):
 
     @property
     def verdict(self) -> str:
-        return "\n".join(map(printable, self._sentences()))
-
-    def _sentences(self) -> Iterator[str]:
-        if not self.converged:
-            problems = {label: model.problem for label, model in self.models.items() if model.problem}
-            yield from (f"NOT CONVERGED. {label}: {problem}." for label, problem in problems.items())
-        elif len(self.models) == 1:
-            yield "Every stone converged. To compare models, name several control files or add --vary."
-        else:
-            best, second = np.sort(self.table, order="log_evidence")[::-1][:2]
-            lead, error = -second["log_bayes_factor"], second["log_bayes_factor_se"]
-            factor = f"log Bayes factor {lead:.2f}, standard error {error:.2f}"
-            if lead < 2 * error:
-                yield f"{best['model']} and {second['model']} cannot be told apart ({factor}); raise --ess to try."
-            else:
-                strength = next(word for least, word in _STRENGTHS if lead >= least)
-                rivals = f"{best['model']} over the next best, {second['model']},"
-                yield f"The evidence for {rivals} is {strength} ({factor})."
+        if problems := {label: model.problem for label, model in self.models.items() if model.problem}:
+            return "\n".join(printable(f"NOT CONVERGED. {label}: {problem}.") for label, problem in problems.items())
+        if len(self.models) == 1:
+            return "Every stone converged. To compare models, name several control files or add --vary."
+        best, second = np.sort(self.table, order="log_evidence")[::-1][:2]
+        winner, rival = (printable(str(row["model"])) for row in (best, second))
+        lead, error = -second["log_bayes_factor"], second["log_bayes_factor_se"]
+        factor = f"log Bayes factor {lead:.2f}, standard error {error:.2f}"
+        if lead < 2 * error:
+            return f"{winner} and {rival} cannot be told apart ({factor}); raise --ess to try."
+        strength = next(word for least, word in _STRENGTHS if lead >= least)
+        return f"The evidence for {winner} over the next best, {rival}, is {strength} ({factor})."
 
     def summary_table(self) -> tuple[list[str], list[list[object]]]:
         """A header and rows, for reading."""

@@ -16,7 +16,6 @@ from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.config.load import load
 from softclock.parallel import Executor
-from softclock.runs.destination import Destination
 from softclock.runs.result import Result
 from softclock.runs.run_record import format_command_record
 from softclock.runs.saved_replicates import with_first_seed
@@ -47,7 +46,13 @@ def uncertainty(
     with Executor(threads, scheduler) as executor, destination_of(analysis, write, out) as destination:
         result = run_and_limit(analysis, executor, observe, destination.folder if destination else None)
         if destination:
-            _write(result, destination, report)
+            tables = {"uncertainty.tsv": result.table, "calibration_precision.tsv": result.calibrations}
+            write_tables(destination, tables)
+            facts = {"status": result.status, "advice": result.advice}
+            record = format_command_record("uncertainty", result.analysis, result.converged, result.verdict, **facts)
+            destination.write("uncertainty.json", record)
+            write_page(destination, "uncertainty_report", result, report, "uncertainty.html")
+            log.info("The results are in %s", destination.folder)
         return result
 
 
@@ -78,12 +83,3 @@ def _scale_widths(finite: Result) -> Floats | None:
     if not model.clock.relaxed or model.fossil_error:
         return None
     return np.zeros(len(distances.ratios)) if dated_tips(model) else root_age(model, distances).width * distances.ratios
-
-
-def _write(result: Uncertainty, destination: Destination, report: bool) -> None:
-    write_tables(destination, {"uncertainty.tsv": result.table, "calibration_precision.tsv": result.calibrations})
-    facts = {"status": result.status, "advice": result.advice}
-    record = format_command_record("uncertainty", result.analysis, result.converged, result.verdict, **facts)
-    destination.write("uncertainty.json", record)
-    write_page(destination, "uncertainty_report", result, report, "uncertainty.html")
-    log.info("The results are in %s", destination.folder)

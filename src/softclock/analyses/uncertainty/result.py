@@ -20,6 +20,12 @@ EXCEEDS, EXCEEDS_BY_CHANCE = "w_inf exceeds w", "w_inf exceeds w, within Monte C
 _CHANCE = 3  # standard errors
 _UNSETTLED = 0.1  # a smaller difference between shares is not worth a word
 _SCREEN_CALIBRATIONS = 5
+_SOURCES = {  # of variance: in words, and what would lessen it
+    "fossils": ("the calibrations and priors", "more precise fossils"),
+    "fossils and rates": ("the calibrations, priors and variation in rates", "more precise fossils or more loci"),
+    "rates": ("variation in rates", "more loci"),
+    "sites": ("the finite sequences", "more sites"),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,10 +147,10 @@ class Uncertainty:
                 "and longer ones would keep narrowing every interval."
             )
         means = {source: float(np.mean(shares)) for source, shares in self.shares.items()}
-        split = ", ".join(f"{_SOURCES[source]} for {share:.0%}" for source, share in means.items())
+        split = ", ".join(f"{_SOURCES[source][0]} for {share:.0%}" for source, share in means.items())
         gains = 1 - np.sqrt(self.table["u_F"])
         ranked = sorted(means, key=lambda source: -means[source])
-        cures = " and ".join(_CURES[source] for source in ranked if means[source] > means[ranked[0]] - _UNSETTLED)
+        cures = " and ".join(_SOURCES[source][1] for source in ranked if means[source] > means[ranked[0]] - _UNSETTLED)
         text = (
             f"On average over the nodes, {split.replace(' for ', ' account for ', 1)} of the variance. "
             f"{cures.capitalize()} would help most. "
@@ -186,17 +192,3 @@ class Uncertainty:
             format_screen(["node", "clade", "minimum", "maximum", "precision"], best, digits=3),
         ]
         return "\n".join([*lines, "", self.advice, "", self.verdict])
-
-
-_SOURCES = {
-    "fossils": "the calibrations and priors",
-    "fossils and rates": "the calibrations, priors and variation in rates",
-    "rates": "variation in rates",
-    "sites": "the finite sequences",
-}
-_CURES = {
-    "fossils": "more precise fossils",
-    "fossils and rates": "more precise fossils or more loci",
-    "rates": "more loci",
-    "sites": "more sites",
-}
