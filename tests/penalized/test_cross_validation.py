@@ -11,7 +11,7 @@ from softclock.penalized import cross_validation
 from softclock.penalized.cross_validation import cross_validate, score
 from softclock.penalized.fit import fit
 from softclock.penalized.intervals import resample
-from softclock.penalized.problem import CLOCK, Estimator, Method
+from softclock.penalized.problem import CLOCK, Estimator, Method, Settings
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -58,7 +58,8 @@ def test_clocklike_data_score_best_toward_the_clock(executor):
     """Figure 1 of Sanderson (2002): 15 tips, and 50 substitutions from root to tip. The mean of 20 such trees."""
     problems = [simulate(np.random.default_rng(seed), 15, rate=0.5, spread=0)[0] for seed in range(20)]
     runs = [
-        cross_validate(problem, executor, grid=[0.1, 1, 10, 100, 1e3, 1e4, 1e5], refine=False) for problem in problems
+        cross_validate(problem, Settings(Estimator(), grid=(0.1, 1, 10, 100, 1e3, 1e4, 1e5), refine=False), executor)
+        for problem in problems
     ]
     scores = np.mean([[trial.score for trial in run.trials] for run in runs], axis=0)
     assert (np.diff(scores) < 0).all()
@@ -68,7 +69,7 @@ def test_clocklike_data_score_best_toward_the_clock(executor):
 @pytest.mark.parametrize("logarithmic", [False, True])
 def test_autocorrelated_rates_have_an_inner_minimum(logarithmic, executor):
     problem, truth = simulate(np.random.default_rng(0), 150, rate=1, spread=0.15)
-    run = cross_validate(problem, executor, logarithmic=logarithmic)
+    run = cross_validate(problem, Settings(Estimator(logarithmic=logarithmic)), executor)
     assert not run.edge
     assert run.best.score < min(run.clock.score, run.nprs.score)
     errors = [np.abs(trial.fit.ages - truth).mean() for trial in (run.best, run.clock)]
@@ -79,12 +80,14 @@ def test_a_subset_is_seeded_and_threads_change_nothing(executor, monkeypatch):
     problem, _ = simulate(np.random.default_rng(1), 120)
     monkeypatch.setattr(cross_validation, "WORK", 1)
     monkeypatch.setattr(cross_validation, "TASK", 1)
-    alone = cross_validate(problem, executor)
+    alone = cross_validate(problem, Settings(Estimator()), executor)
     with Executor(3) as threads:
-        together = cross_validate(problem, threads)
+        together = cross_validate(problem, Settings(Estimator()), threads)
     assert alone.subset and len(alone.tips) == cross_validation.FEWEST_TIPS
     assert [trial.score for trial in alone.trials] == [trial.score for trial in together.trials]
-    assert alone.tips.tolist() != cross_validate(problem, executor, grid=[1], seed=2).tips.tolist()
+    assert (
+        alone.tips.tolist() != cross_validate(problem, Settings(Estimator(), grid=(1,), seed=2), executor).tips.tolist()
+    )
 
 
 def test_resampled_intervals_cover_a_clock_s_true_ages(executor):

@@ -10,7 +10,7 @@ from softclock.penalized.cross_validation import cross_validate
 from softclock.penalized.elimination import Workspace, eliminate
 from softclock.penalized.fit import fit
 from softclock.penalized.objective import TRACE, Terms, evaluate
-from softclock.penalized.problem import CLOCK, Estimator, Method
+from softclock.penalized.problem import CLOCK, Estimator, Method, Settings
 
 ESTIMATORS = [
     Estimator(Method.PL, False, 0.3),
@@ -136,7 +136,8 @@ def test_points_with_and_without_residuals_reach_the_same_optimum(logarithmic, s
 @pytest.mark.parametrize("logarithmic", [False, True])
 def test_tiny_smoothing_is_cross_validated_as_nprs_is(logarithmic, executor):
     problem, _ = simulate(np.random.default_rng(9), 15)
-    validation = cross_validate(problem, executor, logarithmic=logarithmic, grid=[1e-30, 1e-20, 1e-12], refine=False)
+    settings = Settings(Estimator(logarithmic=logarithmic), grid=(1e-30, 1e-20, 1e-12), refine=False)
+    validation = cross_validate(problem, settings, executor)
     assert [trial.score for trial in validation.trials] == pytest.approx([validation.nprs.score] * 3, rel=1e-4)
 
 

@@ -14,7 +14,7 @@ from softclock.penalized.elimination import Workspace
 from softclock.penalized.fit import LEAP, Fit, search
 from softclock.penalized.newton import CONVERGED, minimise
 from softclock.penalized.objective import Terms
-from softclock.penalized.problem import CLOCK, Estimator, Method, Problem
+from softclock.penalized.problem import CLOCK, Estimator, Method, Problem, Settings
 
 TOLERANCE = 1e-3  # the last step is taken too, which leaves an error of about its square
 WORK = 2000 * 4000  # tips left out x nodes, for one locus; beyond it a subset of the tips is used
@@ -66,27 +66,17 @@ class CrossValidation:
         return int(self.tips[worst]), share, min(scored, key=lambda trial: trial.score - trial.terms[worst])
 
 
-def cross_validate(
-    problem: Problem,
-    executor: Executor,
-    *,
-    logarithmic: bool = False,
-    neighbours: bool = False,
-    grid: Sequence[float] | None = None,
-    refine: bool = True,
-    most_tips: int | None = None,
-    seed: int = 1,
-) -> CrossValidation:
+def cross_validate(problem: Problem, settings: Settings, executor: Executor) -> CrossValidation:
     """Without a grid, one is laid from nearly NPRS to nearly the clock, and extended while its end is best."""
-    candidates = testable_tips(problem)
+    candidates, grid, seed = testable_tips(problem), settings.grid, settings.seed
     if not len(candidates):
         raise AnalysisError("no tip can be left out for cross-validation; give a smoothing value (--set smoothing=1)")
-    most_tips = most_tips or max(int(WORK / problem.tree.n_nodes / problem.n_loci**2), FEWEST_TIPS)
+    most_tips = settings.most_tips or max(int(WORK / problem.tree.n_nodes / problem.n_loci**2), FEWEST_TIPS)
     tips = np.sort(np.random.default_rng(seed).permutation(candidates)[:most_tips])
     if len(tips) * problem.tree.n_nodes > TASK:
         logging.getLogger("softclock").info("Cross-validating: %s refits for each smoothing value.", f"{len(tips):,}")
     trials: dict[float, Trial] = {}
-    form = Estimator(Method.PL, logarithmic, neighbours=neighbours)
+    form = replace(settings.estimator, method=Method.PL)
 
     def attempt(values: Sequence[float]) -> list[float]:
         new = [replace(form, smoothing=value) for value in dict.fromkeys(values) if value not in trials]
@@ -94,14 +84,14 @@ def cross_validate(
         return sorted(trials)
 
     clock, nprs = score(problem, [CLOCK, replace(form, method=Method.NPRS)], tips, executor, seed)
-    values = attempt(grid or default_grid(clock.fit or search(problem, CLOCK), logarithmic))
+    values = attempt(grid or default_grid(clock.fit or search(problem, CLOCK), form.logarithmic))
     for _ in range(0 if grid else MOST_EXTRA_DECADES):
         best = _best(list(trials.values()))
         end, neighbour, factor = (0, 1, 0.1) if best.estimator.smoothing == values[0] else (-1, -2, 10.0)
         if best is not trials[values[end]] or trials[values[neighbour]].score <= best.score * (1 + FLAT):
             break
         values = attempt([float(f"{values[end] * factor:.6g}")])
-    for _ in range(2 if refine else 0):
+    for _ in range(2 if settings.refine else 0):
         place = values.index(_best(list(trials.values())).estimator.smoothing)
         if 0 < place < len(values) - 1:
             values = attempt([float(f"{math.sqrt(values[place] * values[place + side]):.3g}") for side in (-1, 1)])
@@ -166,12 +156,10 @@ def _trial(fit: Fit, tips: Ints, expected: Floats) -> Trial:
     variance = expected + expected**2 / (problem.sites * problem.shape)
     # As in r8s, a prediction of no substitutions at all, which has no variance, adds nothing.
     terms = np.divide(squares, variance, out=np.zeros_like(squares), where=expected > 1e-3).sum(axis=1)
-    trial = Trial(fit.estimator, fit, terms, float(squares.sum()))
-    failed = np.isnan(expected).any(axis=1)
-    if failed.any():
+    if (failed := np.isnan(expected).any(axis=1)).any():
         failure = f"there is no optimum without {problem.tree.names[tips[failed][0]]}"
-        return replace(trial, terms=np.where(failed, np.nan, terms), squared_error=math.nan, failure=failure)
-    return trial
+        return Trial(fit.estimator, fit, np.where(failed, np.nan, terms), failure=failure)
+    return Trial(fit.estimator, fit, terms, float(squares.sum()))
 
 
 def _predict(problem: Problem, task: tuple[Estimator, Floats, Floats, Ints]) -> Floats:

@@ -11,19 +11,7 @@ from softclock.penalized.cross_validation import FLAT, CrossValidation, cross_va
 from softclock.penalized.densities import Anchor
 from softclock.penalized.fit import DRIFT_TO_WARN, SAME_AGES, Fit, fit
 from softclock.penalized.intervals import FEWEST_REPLICATES, BootstrapIntervals, across_fits, bootstrap, resample
-from softclock.penalized.problem import Estimator, Method, Problem
-
-
-@dataclass(frozen=True)
-class Settings:
-    estimator: Estimator
-    cross_validate: bool = False  # under PL, the best value then replaces the estimator's smoothing
-    grid: tuple[float, ...] | None = None
-    refine: bool = True
-    most_tips: int | None = None
-    starts: int | None = None
-    seed: int = 1
-    resamples: int = 0
+from softclock.penalized.problem import Estimator, Method, Problem, Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,25 +91,16 @@ def _doubts(validation: CrossValidation, problem: Problem) -> Iterator[str]:
 def date(job: Job, executor: Executor) -> Dating:
     settings, estimator, validation = job.settings, job.settings.estimator, None
     if settings.cross_validate:
-        validation = cross_validate(
-            job.problems[0],
-            executor,
-            logarithmic=estimator.logarithmic,
-            neighbours=estimator.neighbours,
-            grid=settings.grid,
-            refine=settings.refine,
-            most_tips=settings.most_tips,
-            seed=settings.seed,
-        )
+        validation = cross_validate(job.problems[0], settings, executor)
         estimator = replace(estimator, smoothing=validation.best.estimator.smoothing)
     numbered = [(number if len(job.problems) > 1 else 0, tree) for number, tree in enumerate(job.problems, 1)]
     fits = tuple(executor.map(_fit_tree, numbered, replace(settings, estimator=estimator)))
-    intervals = None
+    intervals, tips = None, set(job.problems[0].tree.names)
     if job.bootstraps:
         intervals = bootstrap(fits[0], job.bootstraps, executor)
     elif settings.resamples:
         intervals = resample(fits[0], settings.resamples, settings.seed, executor)
-    elif len(fits) >= FEWEST_REPLICATES and _same_tips(job.problems):
+    elif len(fits) >= FEWEST_REPLICATES and all(set(problem.tree.names) == tips for problem in job.problems):
         intervals = across_fits(fits[0], fits)
     return Dating(job, fits, validation, intervals)
 
@@ -132,11 +111,6 @@ def _fit_tree(settings: Settings, numbered: tuple[int, Problem]) -> Fit:
         return fit(problem, settings.estimator, starts=settings.starts, seed=settings.seed)
     except AnalysisError as error:
         raise AnalysisError(f"in tree {number}, {error}" if number else str(error)) from None
-
-
-def _same_tips(problems: tuple[Problem, ...]) -> bool:
-    names = set(problems[0].tree.names)
-    return all(set(problem.tree.names) == names for problem in problems)
 
 
 def smoothing_path(dating: Dating, executor: Executor) -> list[Fit]:

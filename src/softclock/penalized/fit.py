@@ -30,9 +30,7 @@ class Fit:
     problem: Problem
     estimator: Estimator
     ages: Floats  # of every node
-    counted_rates: (
-        Floats  # node x locus: substitutions in the whole locus per time unit; on the root, its branches' mean
-    )
+    counted_rates: Floats  # node x locus: substitutions per locus per time unit; on the root, its branches' mean
     excess: float  # the objective, less a constant
     starts: int = 1
     optima: int = 1  # the distinct ones that the starts reached
@@ -65,21 +63,16 @@ class Fit:
 def fit(problem: Problem, estimator: Estimator, *, starts: int | None = None, seed: int = 1, widen: bool = True) -> Fit:
     """The estimate, or an AnalysisError that says why there is none."""
     best = search(problem, estimator, starts=starts, seed=seed, widen=widen)
-    _refuse_free_scale(best)
-    return best
-
-
-def _refuse_free_scale(best: Fit) -> None:
-    problem = best.problem
-    if problem.anchored or best.estimator.prefers_old_trees:
-        return
+    if problem.anchored or estimator.prefers_old_trees:
+        return best
     least, most = best.scale_range(problem.lower, problem.upper)
     if most > least * (1 + SAME_AGES):
         root = best.ages[problem.tree.root]
         raise AnalysisError(
             f"the calibrations do not set the time scale: any root age from {least * root:.4g} to {most * root:.4g} "
-            f"fits equally well ({best.estimator}). Fix the age of one node, by giving it the same minimum and maximum"
+            f"fits equally well ({estimator}). Fix the age of one node, by giving it the same minimum and maximum"
         )
+    return best
 
 
 def search(
@@ -161,9 +154,8 @@ def _drift(problem: Problem, estimator: Estimator, root_age: float) -> float:
 
 def _runaway(estimator: Estimator, how: str) -> AnalysisError:
     cure = "fix the root's age or give it a realistic maximum"
+    reason = "The dates hold too little signal"
     if estimator.prefers_old_trees:
-        return AnalysisError(
-            f"the root runs away: it {how} ({estimator}). The additive penalty rewards old trees with slow rates; "
-            f"{cure}, or use the log penalty (--set penalty=log)"
-        )
-    return AnalysisError(f"the root runs away: it {how} ({estimator}). The dates hold too little signal; {cure}")
+        reason = "The additive penalty rewards old trees with slow rates"
+        cure += ", or use the log penalty (--set penalty=log)"
+    return AnalysisError(f"the root runs away: it {how} ({estimator}). {reason}; {cure}")

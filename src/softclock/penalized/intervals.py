@@ -49,10 +49,7 @@ def _resampled_ages(problem: Problem, estimator: Estimator, seed: int, replicate
         means = rng.gamma(size, means / size)
     # Short branches are raised as the data's were; the minimum also carries over the NaN of missing data.
     counts = np.maximum(rng.poisson(means), np.minimum(problem.counts, 1 / problem.n_loci))
-    try:
-        return fit(replace(problem, counts=counts), estimator, starts=2).ages[problem.tree.root :]
-    except AnalysisError as error:
-        return str(error)
+    return _matched_ages(problem, estimator, replace(problem, counts=counts))
 
 
 def _matched_ages(main: Problem, estimator: Estimator, problem: Problem) -> Floats | str:

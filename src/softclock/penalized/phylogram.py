@@ -1,6 +1,6 @@
 """A tree with substitutions on its branches, and the edits that prepare it for dating."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,15 +13,13 @@ from softclock.penalized.starts import mean_path_lengths
 Keys = NDArray[np.uint64]
 
 
-def tip_keys(tree: Tree) -> dict[str, int]:
-    """A random number for each name."""
-    return dict(zip(tree.names, np.random.default_rng(0).integers(2**63, size=tree.n_tips).tolist(), strict=True))
-
-
-def clade_keys(tree: Tree, keys: Mapping[str, int]) -> Keys:
-    """Each node's tips' keys combined, which names its clade in any tree of the same tips."""
-    running = np.bitwise_xor.accumulate(np.array([0, *(keys[name] for name in tree.names)], dtype=np.uint64))
-    return np.asarray(running[tree.tip_range[:, 0]] ^ running[tree.tip_range[:, 1]])
+def _clade_keys(*trees: Tree) -> Iterator[Keys]:
+    """For trees of the same tips. Each tip gets a random number, and those combined name a clade in any of them."""
+    numbers = np.random.default_rng(0).integers(2**63, size=trees[0].n_tips).tolist()
+    keys = dict(zip(trees[0].names, numbers, strict=True))
+    for tree in trees:
+        running = np.bitwise_xor.accumulate(np.array([0, *(keys[name] for name in tree.names)], dtype=np.uint64))
+        yield np.asarray(running[tree.tip_range[:, 0]] ^ running[tree.tip_range[:, 1]])
 
 
 def _places(wanted: Keys, available: Keys) -> Ints:
@@ -32,8 +30,7 @@ def _places(wanted: Keys, available: Keys) -> Ints:
 
 def matching_nodes(tree: Tree, other: Tree) -> Ints:
     """For each node of `tree`, the one in `other` with the same tips, or -1. Both trees have the same tips."""
-    keys = tip_keys(tree)
-    return _places(clade_keys(tree, keys), clade_keys(other, keys))
+    return np.arange(tree.n_nodes) if other is tree else _places(*_clade_keys(tree, other))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +68,7 @@ class Phylogram:
 
         The side with `tip` gets `share` of the root's branch; by default, what balances the mean paths to the tips.
         """
-        keys = tip_keys(tree)
-        before, after = clade_keys(self.tree, keys), clade_keys(tree, keys)
+        after, before = _clade_keys(tree, self.tree)
         whole = after[tree.root]
         splits, branch = np.unique(np.minimum(before, before ^ whole), return_inverse=True)
         totals = np.zeros((len(splits), self.counts.shape[1]))

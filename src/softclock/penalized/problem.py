@@ -49,6 +49,18 @@ class Estimator:
 CLOCK = Estimator(Method.LF)
 
 
+@dataclass(frozen=True)
+class Settings:
+    estimator: Estimator
+    cross_validate: bool = False  # under PL, the best value then replaces the estimator's smoothing
+    grid: tuple[float, ...] | None = None
+    refine: bool = True
+    most_tips: int | None = None
+    starts: int | None = None
+    seed: int = 1
+    resamples: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     tree: Tree
@@ -103,15 +115,10 @@ class Problem:
             # A clade follows its root in preorder, so the first match lies inside it.
             later = tree.preorder[np.flatnonzero(tree.preorder == node)[0] + 1 :]
             below = int(later[np.argmax(self.lower[later] == self.floor[node])])
-            older = "the age" if self.fixed[below] else "the minimum"
-            younger = "the age" if self.fixed[node] else "the maximum"
-            yield (
-                node,
-                (
-                    f"{older} {self.lower[below]:g} of {self.describe(below)} leaves no time below {younger} "
-                    f"{self.upper[node]:g} of its ancestor {self.describe(node)}; correct or drop one of the two"
-                ),
-            )
+            older = f"the {'age' if self.fixed[below] else 'minimum'} {self.lower[below]:g} of {self.describe(below)}"
+            younger = f"the {'age' if self.fixed[node] else 'maximum'} {self.upper[node]:g}"
+            cure = "correct or drop one of the two"
+            yield node, f"{older} leaves no time below {younger} of its ancestor {self.describe(node)}; {cure}"
 
 
 @bare_kernel

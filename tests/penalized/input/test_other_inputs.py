@@ -13,7 +13,7 @@ from softclock.errors import AnalysisError
 from softclock.formats.newick import parse_newick
 from softclock.model.loci import LocusTree
 from softclock.penalized.fit import fit
-from softclock.penalized.pieces import with_shared_counts
+from softclock.penalized.input.mcmctree import with_shared_counts
 from softclock.penalized.problem import CLOCK
 
 pytestmark = pytest.mark.usefixtures("folder")

@@ -15,12 +15,12 @@ from softclock.formats.newick import Newick, iterate_trees
 from softclock.formats.size_limits import require_memory
 from softclock.formats.text import NUMBER, read_text
 from softclock.parallel import available_cores
-from softclock.penalized.dating import Job, Settings
+from softclock.penalized.dating import Job
 from softclock.penalized.input import keys as pl_keys
 from softclock.penalized.input import r8s, r8s_commands, treepl
 from softclock.penalized.input.trees import Clade, Preparation, Recipe
 from softclock.penalized.intervals import FEWEST_REPLICATES
-from softclock.penalized.problem import Method, Problem
+from softclock.penalized.problem import Method, Problem, Settings
 
 MAX_FILE_BYTES = 2_000_000_000
 MAX_CONFIGURATION_BYTES = 50_000_000

@@ -11,9 +11,8 @@ from softclock.formats.control import Control, Setting
 from softclock.formats.findings import Findings, nearest
 from softclock.formats.size_limits import MAX_CONTROL_BYTES, MAX_LOCI, MAX_SITES
 from softclock.formats.text import NUMBER, excerpt
-from softclock.penalized.dating import Settings
 from softclock.penalized.intervals import FEWEST_REPLICATES
-from softclock.penalized.problem import Estimator, Method
+from softclock.penalized.problem import Estimator, Method, Settings
 
 METHOD_KEYS = (
     "method", "penalty", "smoothing", "cv", "grid", "cvstart", "cvstop", "cvmultstep", "refine", "cvtips", "starts",

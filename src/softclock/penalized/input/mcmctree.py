@@ -14,15 +14,16 @@ from softclock.formats.control import Control
 from softclock.formats.findings import counted, listing
 from softclock.formats.notation import is_fixed
 from softclock.formats.size_limits import MAX_SITES
-from softclock.model.loci import Alignment, Locus
+from softclock.model.loci import Alignment, Locus, LocusTree
 from softclock.model.specification import Likelihood
 from softclock.model.substitution import Substitution
 from softclock.parallel import Executor
 from softclock.penalized.densities import Anchor, with_densities
+from softclock.penalized.fit import search
 from softclock.penalized.input import keys as pl_keys
-from softclock.penalized.pieces import with_shared_counts
-from softclock.penalized.problem import Problem
+from softclock.penalized.problem import CLOCK, Problem
 
+MOST_ROUNDS = 200
 _FOR_SAMPLING = ("print", "finetune", "checkpoint", "burnin", "sampfreq", "nsample", "BayesFactorBeta")
 
 
@@ -35,11 +36,7 @@ def problem_of_control(
     model, tree = analysis.model, analysis.model.tree
     findings.notices.extend(analysis.notices)
     findings.warnings |= analysis.warnings
-    if (
-        analysis.hessian_only
-        or model.likelihood == Likelihood.NONE
-        or (not model.loci[0].data and not model.loci[0].fit)
-    ):
+    if analysis.hessian_only or model.likelihood == Likelihood.NONE or not (model.loci[0].data or model.loci[0].fit):
         raise InputError(f"{path}: this file uses no data, or no calibrations; set usedata = 1 or 2")
     if model.constraints.braces:
         raise InputError(f"{path}: nodes cannot share an age here; add --set duplication=0 to date them apart")
@@ -54,9 +51,8 @@ def problem_of_control(
         )
 
     lower, upper = np.zeros(tree.n_nodes), np.full(tree.n_nodes, np.inf)
-    lower[: tree.n_tips] = upper[: tree.n_tips] = (
-        0 if model.constraints.tip_ages is None else model.constraints.tip_ages
-    )
+    tip_ages = model.constraints.tip_ages
+    lower[: tree.n_tips] = upper[: tree.n_tips] = 0 if tip_ages is None else tip_ages
     densities = {node: given for node, given in model.calibrations.items() if not is_fixed(given)}
     for node in model.calibrations.keys() - densities.keys():
         lower[node], upper[node] = model.calibrations[node].limits
@@ -121,3 +117,24 @@ def _sites(control: Control, implied: Sequence[float]) -> Floats:
         "and are weighted so; --set numsites=... overrides that."
     )
     return np.array(implied)
+
+
+def with_shared_counts(problem: Problem, trees: Sequence[LocusTree], counts: Sequence[Floats]) -> Problem:
+    """A measured branch may span several here: the root's two, or a path past species that the locus lacks.
+
+    Its count is shared among them as their durations are under a clock, which EM finds.
+    """
+    tree = problem.tree
+    durations = np.ones(tree.n_nodes)
+    for _ in range(MOST_ROUNDS):
+        shared = np.column_stack([_share(locus, own, durations) for locus, own in zip(trees, counts, strict=True)])
+        problem = replace(problem, counts=np.maximum(shared, 1 / len(trees)))
+        previous, durations = durations, tree.durations(search(problem, CLOCK, starts=1).ages)
+        if np.allclose(durations / durations.sum(), previous / previous.sum(), rtol=1e-5, atol=0):
+            break
+    return problem
+
+
+def _share(locus: LocusTree, counts: Floats, durations: Floats) -> Floats:
+    branch = locus.branch_of_piece
+    return np.where(branch < 0, np.nan, counts[branch] * durations / locus.branch_lengths(durations)[branch])
