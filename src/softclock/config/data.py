@@ -181,7 +181,7 @@ class LociReader:
                 raise InputError(f"{place}: partitions divide one plain alignment; give only one in each file")
             blocks[path] = block
         assert alphabet
-        path, partitions = self._files.find(self._control.text("partitions"), place), []
+        path, partitions = self._files.named_by(self._control, "partitions"), []
         with self._findings.gathering():
             sizes = {file: len(block.sequences[0]) for file, block in blocks.items()}
             partitions = read_partitions(path, sizes, self._findings)

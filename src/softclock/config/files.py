@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 from softclock.errors import InputError
+from softclock.formats.control import Control
 from softclock.formats.findings import Findings, nearest
 from softclock.formats.text import excerpt, unquote
 
@@ -38,6 +39,11 @@ class InputFiles:
         if not path:
             raise self._missing(name, place, cure)
         return self.record(path)
+
+    def named_by(self, control: Control, key: str) -> Path:
+        if key not in control:
+            raise InputError(f"{control.path}: there is no {key}; add {key} = FILE")
+        return self.find(control.text(key), control.place(key))
 
     def find_several(self, names: str, place: object, cure: str) -> list[Path]:
         """One file, or a list with commas, in which `*` stands for any text."""

@@ -234,26 +234,19 @@ class _Loader:
         return rate_prior, clock(priors.read_locus_prior(control, "sigma2_gamma", iid) or _UNUSED_PRIOR)
 
     def _species_tree(self) -> SpeciesTree:
-        control = self.control
-        if "treefile" not in control:
-            raise InputError(f"{control.path}: there is no treefile; add treefile = FILE")
-        path = self.files.find(control.text("treefile"), control.place("treefile"))
-        outgroup, place = control.text("outgroup"), control.place("outgroup")
+        path, outgroup = self.files.named_by(self.control, "treefile"), self.control.settings.get("outgroup")
         aside = Findings(notices=self.findings.notices, warnings=self.findings.warnings)
-        species = read_species_tree(
-            path, self.findings, outgroup, place, labels=not self.hessian_only, label_findings=aside
-        )
+        species = read_species_tree(path, self.findings, None if self.hessian_only else aside, outgroup)
         with self._for_sampling():
             self.findings.problems += aside.problems
         return species
 
     def _calibrate(self, fossils: CalibrationReader, species: SpeciesTree, tip_ages: Floats | None) -> None:
-        control = self.control
         table: list[TableRow] = []
         before = len(self.findings.problems)
-        if "calibrations" in control:
+        if "calibrations" in self.control:
             with self.findings.gathering():
-                path = self.files.find(control.text("calibrations"), control.place("calibrations"))
+                path = self.files.named_by(self.control, "calibrations")
                 table = read_calibration_table(path, species.tree, self.findings)
         table_is_whole = len(self.findings.problems) == before  # or else the root's row may be what is missing
         fossils.gather(species, table)
@@ -288,8 +281,7 @@ class _Loader:
                 )
         elif self.seqtype != 1 and (states_model(control) or (mode != APPROXIMATE and "model" in control)):
             # Only other commands and the report would use it, so a flaw in it stops nothing.
-            aside = Control(control.path, Findings())
-            aside.settings = dict(control.settings)
+            aside = Control(control.path, Findings(), dict(control.settings))
             with aside.findings.gathering():
                 substitution = read_substitution(aside, self.files, protein=protein, sampled=False)
                 return None if aside.findings.problems else substitution

@@ -202,7 +202,7 @@ def _unrooted(locus: LocusTree, lengths: Floats) -> str:
     else:
         children[tree.root] = [*children[second], first] if first < tree.n_tips else [*children[first], second]
     unrooted, old = Tree.from_children(children, tree.names, tree.root)
-    return format_newick(unrooted, node_lengths[old], number_format=".10g", comma=", ", colon=": ", quoted=_paml_name)
+    return format_newick(unrooted, node_lengths[old], number_format=".10g", space=" ", quoted=_paml_name)
 
 
 def _paml_name(name: str) -> str:

@@ -3,13 +3,13 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from softclock.errors import InputError
-from softclock.formats.findings import Findings, listing, nearest
+from softclock.formats.findings import Findings, listing, nearest, suggestion
 from softclock.formats.size_limits import MAX_CONTROL_BYTES
 from softclock.formats.text import NUMBER, excerpt, plain, read_text, unquote
 
@@ -44,13 +44,13 @@ class Setting:
     order: int  # the line; overrides come after all lines
 
 
+@dataclass(eq=False)
 class Control:
     """Each reading method reports a bad value to `findings` and gives the default, so that reading can go on."""
 
-    def __init__(self, path: Path, findings: Findings) -> None:
-        self.path = path
-        self.findings = findings
-        self.settings: dict[str, Setting] = {}
+    path: Path
+    findings: Findings
+    settings: dict[str, Setting] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path, overrides: Mapping[str, object], findings: Findings) -> "Control":
@@ -100,8 +100,7 @@ class Control:
         if key := _BY_FIRST_EIGHT.get(word.lower()[:8]):
             self.findings.note(f"{place}: read {excerpt(word)} as {key}, as MCMCtree does.")
             return key
-        close = nearest(word, KEYS)
-        cure = f"Did you mean {close}?" if close else "Remove the line, or start it with * to make it a comment."
+        cure = suggestion(word, KEYS, "Remove the line, or start it with * to make it a comment.")
         self.findings.refuse(place, f"unknown key {excerpt(word)}. {cure}")
         return None
 
@@ -165,23 +164,20 @@ class Control:
         numbers, rest = [float(word) for word in re.findall(NUMBER, head)], value[len(head) :]
         if re.search(r"\d,\d", head) and (most == 1 or re.search(r"[\d.;]\s+[-+.\d]|, ", head)):
             self.refuse(key, f"in `{key} = {excerpt(value)}` a comma could be a decimal mark; write decimals as 0.5")
-        elif (
-            len(numbers) < least
-            or (len(numbers) < most and re.match(NUMBER, rest))
-            or not all(map(math.isfinite, numbers))
-        ):
+            return None
+        cut_short = len(numbers) < (most if re.match(NUMBER, rest) else least)
+        if cut_short or not all(map(math.isfinite, numbers)):
             self.refuse(key, f"cannot read `{key} = {excerpt(value)}`; write {key} = {form}")
-        else:
-            if len(numbers) > most:
-                self.warn(key, f"{key} takes {most} of these {len(numbers)} numbers; the rest are ignored.")
-            if len(numbers[:most]) > 1 and (mark := re.search(r"([,;])\s*[-+.\d]", head)):
-                self.warn(
-                    key,
-                    f"read `{excerpt(head.strip())}` as {len(numbers)} numbers. MCMCtree stops reading {key} at the "
-                    f"first `{mark[1]}`, so its results differ; with spaces between the numbers the two agree.",
-                )
-            return numbers[:most], rest
-        return None
+            return None
+        if len(numbers) > most:
+            self.warn(key, f"{key} takes {most} of these {len(numbers)} numbers; the rest are ignored.")
+        if len(numbers[:most]) > 1 and (mark := re.search(r"([,;])\s*[-+.\d]", head)):
+            self.warn(
+                key,
+                f"read `{excerpt(head.strip())}` as {len(numbers)} numbers. MCMCtree stops reading {key} at the "
+                f"first `{mark[1]}`, so its results differ; with spaces between the numbers the two agree.",
+            )
+        return numbers[:most], rest
 
     def numbers(self, key: str, least: int, most: int, form: str) -> list[float] | None:
         fields = self.fields(key, least, most, form)
@@ -199,8 +195,8 @@ class Control:
     def integer(self, key: str, default: int, low: float, high: float, form: str = "") -> int:
         form = form or f"a whole number from {low:,} to {high:,}"
         if grouped := _GROUPED_DIGITS.match(value := self.text(key)):
-            plain = re.sub(r"\D", "", grouped[0]) + value[grouped.end() :]
-            self.settings[key] = Setting(plain, self.place(key), self.settings[key].order)
+            digits = re.sub(r"\D", "", grouped[0]) + value[grouped.end() :]
+            self.settings[key] = replace(self.settings[key], value=digits)
         number = self.number(key, default, low, high, form)
         if number != int(number) or (high > 1000 and re.match(r"[1-9]\d{0,2}[. ]\d{3}\b", self.text(key))):
             self.refuse(key, f"{key} = {excerpt(value)} is not plainly a whole number; write digits alone")

@@ -63,6 +63,11 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     return folded[close[0]] if close else None
 
 
+def suggestion(word: str, choices: Iterable[str], otherwise: str) -> str:
+    close = nearest(word, choices)
+    return f"Did you mean {excerpt(close, 60)}?" if close else otherwise
+
+
 class Species:
     """Finds the tree's tips by the names in other files, where case, quotes and spaces for `_` may differ."""
 
@@ -93,7 +98,7 @@ class Species:
         for name, tip, place in zip(names, tips, places, strict=True):
             if tip is None and name not in self._reported:
                 self._reported.add(name)
-                close = nearest(name, unused) if len(self._reported) * len(unused) <= MOST_COMPARISONS else None
-                cure = f"Did you mean {excerpt(close, 60)}?" if close else "Correct the name, or add it to the tree."
+                choices = unused if len(self._reported) * len(unused) <= MOST_COMPARISONS else ()
+                cure = suggestion(name, choices, "Correct the name, or add it to the tree.")
                 problems.append(f"{place}: {excerpt(name, 60)} is not in the tree. {cure}")
         raise InputError(*problems)

@@ -65,7 +65,7 @@ def read_fixed_lengths(path: Path, tree: Tree, n_loci: int) -> list[Floats]:
     species, locus = Species(tree.names), LocusTree.of(tree)
     loci = []
     for newick in islice(iterate_trees(read_text(path), path), n_loci):
-        place = f"{path}:{newick.lines[0]}"
+        place = newick.place(0)
         loci.append(branch_lengths_of(newick, species, locus, place))
         if loci[-1].min() <= 0:
             raise InputError(f"{place}: a branch has no length, and so no rate; give positive lengths")

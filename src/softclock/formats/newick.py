@@ -49,7 +49,12 @@ class Newick:
     labels: tuple[str, ...]  # without quotes; on a tip, whatever follows its name
     comments: tuple[str, ...]  # the text in square brackets
     lines: Ints
+    source: object  # the file, for messages
     name: str = ""  # in a NEXUS file
+
+    def place(self, node: int | None = None) -> str:
+        """Of a node, or of the whole tree."""
+        return f"{self.source}:{self.lines.min() if node is None else self.lines[node]}"
 
 
 def parse_newick(text: str, source: object = "tree") -> Newick:
@@ -150,11 +155,8 @@ def parse_at(text: str, start: int, source: object, first_line: int = 1) -> tupl
         if at_tip:
             if not words or not words[0]:
                 raise failure(position, "a tip has no name; look for a stray comma or bracket")
-            if (
-                math.isnan(length)
-                and words[0].isdigit()
-                and re.search(r":\s*\d+,$", text[max(position - 20, 0) : position])
-            ):
+            only_digits = math.isnan(length) and words[0].isdigit()
+            if only_digits and re.search(r":\s*\d+,$", text[max(position - 20, 0) : position]):
                 raise failure(position, "a comma seems to be a decimal mark; write lengths as 0.5")
             if len(words[0]) > MAX_NAME or "\n" in words[0]:
                 raise failure(position, f"a name runs past its line or {MAX_NAME} characters; look for a missing comma")
@@ -177,7 +179,7 @@ def parse_at(text: str, start: int, source: object, first_line: int = 1) -> tupl
     parent[len(tips)] = -1
     line_ends = [start + found.start() for found in re.finditer("\n", text[start:position])]
     lines = first_line + np.searchsorted(line_ends, positions)
-    return Newick(Tree(parent, tuple(names)), np.array(lengths), labels, comments, lines), position
+    return Newick(Tree(parent, tuple(names)), np.array(lengths), labels, comments, lines, source), position
 
 
 def _decorated_node(text: str, position: int) -> tuple[list[str], float, str, str, int]:
@@ -217,14 +219,13 @@ def format_newick(
     comments: Sequence[str] | Mapping[int, str] | None = None,
     *,
     number_format: str = ".12g",
-    comma: str = ",",
-    colon: str = ":",
+    space: str = "",
     quoted: Callable[[str], str] = quote,
 ) -> str:
     """One line that ends in `;`.
 
     Lengths, labels and comments go by node. A tip's label replaces its name; comments get their square brackets
-    here. The root's length, and any that is NaN, is left out.
+    here. The root's length, and any that is NaN, is left out. `space` follows each comma and colon.
     """
     texts = [*tree.names, *[""] * len(tree.internal)]
     for node, label in _by_node(labels):
@@ -235,7 +236,7 @@ def format_newick(
     if lengths is not None:
         for node, length in enumerate(np.asarray(lengths, dtype=float).tolist()):
             if node != tree.root and not math.isnan(length):
-                texts[node] += colon + format(length, number_format)
+                texts[node] += f":{space}{length:{number_format}}"
 
     parent = tree.parent.tolist()
     parts: list[str] = []
@@ -244,7 +245,7 @@ def format_newick(
         while unclosed[-1] != parent[node]:
             parts.append(")" + texts[unclosed.pop()])
         if parts and parts[-1] != "(":
-            parts.append(comma)
+            parts.append("," + space)
         if node < tree.n_tips:
             parts.append(texts[node])
         else:

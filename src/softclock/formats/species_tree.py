@@ -10,6 +10,7 @@ import numpy as np
 
 from softclock.arrays import Ints
 from softclock.errors import InputError
+from softclock.formats.control import Setting
 from softclock.formats.findings import Findings, Species, listing
 from softclock.formats.newick import Newick, parse_newick
 from softclock.formats.notation import Annotation, parse_annotation
@@ -31,47 +32,38 @@ class SpeciesTree:
 
 
 def read_species_tree(
-    path: Path,
-    findings: Findings,
-    outgroup: str = "",
-    outgroup_place: str = "",
-    *,
-    labels: bool = True,
-    label_findings: Findings | None = None,
+    path: Path, findings: Findings, label_findings: Findings | None, outgroup: Setting | None = None
 ) -> SpeciesTree:
     """Raises if there is no tree; other problems, polytomies among them, go to `findings`.
 
-    Those of the labels go to `label_findings`, if that is given.
+    Those of the labels go to `label_findings`; without that, the labels are not read.
     """
     text = read_text(path, errors="replace")
     newick = parse_newick(text, path)
     for node, word in chain(enumerate(newick.tree.names), enumerate(newick.labels)):
         if UNREADABLE in word:
-            raise InputError(f"{path}:{newick.lines[node]}: {NOT_UTF8}")
+            raise InputError(f"{newick.place(node)}: {NOT_UTF8}")
     names = tuple(_TIP_BRACE.sub("", name) or name for name in newick.tree.names)
     if not 2 <= len(names) <= MAX_TIPS or len(set(names)) < len(names):
         raise InputError(f"{path}: the tree has {len(set(names)):,} distinct tips; give from 2 to {MAX_TIPS:,}")
     if (header := _HEADER.match(text)) and int(header[1]) != len(names):
-        findings.refuse(
-            f"{path}:{line_at(text, header.start(1))}",
-            f"the header says {header[1]} species but the tree has {len(names)}; "
-            "look for a missing comma, or correct or remove the header",
-        )
+        problem = f"the header says {header[1]} species but the tree has {len(names)}"
+        cure = "look for a missing comma, or correct or remove the header"
+        findings.refuse(f"{path}:{line_at(text, header.start(1))}", f"{problem}; {cure}")
     written = Tree(newick.tree.parent, names)
     tree, written_node = written.restricted(range(written.n_tips))
     if outgroup:
-        tips = find_tips(outgroup, Species(names), outgroup_place)
-        tree, old = rooted_by_outgroup(tree, tips, outgroup_place)
+        tree, old = rooted_by_outgroup(tree, find_tips(outgroup.value, Species(names), outgroup.place), outgroup.place)
         written_node = np.where(old < 0, -1, written_node[old])
-    _require_binary(tree, path, newick.lines[written_node], findings)
-    if not labels:
+    _require_binary(tree, newick, written_node, findings)
+    if not label_findings:
         return SpeciesTree(tree)
 
-    species_tree, findings = SpeciesTree(tree), label_findings or findings
+    species_tree, findings = SpeciesTree(tree), label_findings
     tip_of = {name: tip for tip, name in enumerate(tree.names)}
     kept = {old: new for new, old in enumerate(written_node.tolist())}
-    for node, annotation in read_annotations(newick, path, findings).items():
-        place = f"{path}:{newick.lines[node]}"
+    for node, annotation in read_annotations(newick, findings).items():
+        place = newick.place(node)
         while len(written.children[node]) == 1:
             node = written.children[node][0]
         clade = kept.get(node)
@@ -90,7 +82,7 @@ def read_lone_tree(path: Path) -> SpeciesTree:
     """One that comes without a control file, so its problems are raised at once."""
     findings = Findings()
     with findings.gathering():
-        species = read_species_tree(path, findings)
+        species = read_species_tree(path, findings, findings)
     findings.raise_problems()
     return species
 
@@ -105,14 +97,14 @@ def find_tips(text: str, species: Species, place: str) -> list[int]:
     return species.tips(names, [place] * len(names))
 
 
-def read_annotations(newick: Newick, path: Path, findings: Findings) -> dict[int, Annotation]:
+def read_annotations(newick: Newick, findings: Findings) -> dict[int, Annotation]:
     tree, annotations = newick.tree, {}
     for node, (label, comment) in enumerate(zip(newick.labels, newick.comments, strict=True)):
         is_tip = node < tree.n_tips
         in_name = is_tip and (_ON_TIP.search(tree.names[node]) or _TIP_BRACE.search(tree.names[node]))
         if not (label or comment or in_name):
             continue
-        place = f"{path}:{newick.lines[node]}"
+        place = newick.place(node)
         if comment.startswith("&"):  # another program's metadata
             comment = " ".join(_IN_METADATA.findall(comment))
         try:
@@ -142,7 +134,7 @@ def _label_and_comment(label: str, comment: str) -> Annotation:
     return Annotation(source.calibration, source.ma_per_unit, outside.brace or inside.brace, outside.name)
 
 
-def _require_binary(tree: Tree, path: Path, lines: Ints, findings: Findings) -> None:
+def _require_binary(tree: Tree, newick: Newick, written_node: Ints, findings: Findings) -> None:
     for node in (node for node in tree.internal if len(tree.children[node]) > 2):
         children = tree.children[node]
         parts = listing([tree.describe(child) for child in children])
@@ -151,7 +143,7 @@ def _require_binary(tree: Tree, path: Path, lines: Ints, findings: Findings) -> 
             problem = f"the tree is unrooted: its base joins {parts}. {cure}"
         else:
             problem = f"{tree.describe(node)} has {len(children)} children, {parts}; resolve it into pairs"
-        findings.refuse(f"{path}:{lines[node]}", problem)
+        findings.refuse(newick.place(written_node[node]), problem)
 
 
 def rooted_by_outgroup(tree: Tree, outgroup: Sequence[int], place: str) -> tuple[Tree, Ints]:

@@ -83,9 +83,7 @@ def mcmctree_newick(result: Result, intervals: np.ndarray | None = None) -> str:
     limits = () if intervals is None else zip(tree.internal, intervals.tolist(), strict=True)
     comments = {node: f"&95%HPD={{{lower:.6g}, {upper:.6g}}}" for node, (lower, upper) in limits}
     lengths = tree.durations(result.mean_ages)
-    return format_newick(tree, lengths, labels, comments, number_format=".10g", comma=", ", colon=": ").replace(
-        "[", " ["
-    )
+    return format_newick(tree, lengths, labels, comments, number_format=".10g", space=" ").replace("[", " [")
 
 
 def _prior_note(result: Result) -> list[str]:

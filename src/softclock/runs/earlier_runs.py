@@ -108,7 +108,7 @@ def _tree_beside(sample: Path) -> Path:
 
 def _shape(path: Path) -> str | None:
     try:
-        return format_newick(read_species_tree(path, Findings(), labels=False).tree)
+        return format_newick(read_species_tree(path, Findings(), None).tree)
     except InputError:
         return None
 

@@ -33,7 +33,7 @@ def format_outfile(result: Result) -> str:
         blocks.append(f"Time used: {minutes:2d}:{seconds:02d}\nmean of parameters using all iterations\n{means}")
     blocks.append(
         "Species tree for FigTree.  Branch lengths = posterior mean times; 95% CIs = labels\n"
-        + re.sub(r"\)(\d+)(?=[,);])", r") \1 ", format_newick(tree, labels=numbers, comma=", "))
+        + re.sub(r"\)(\d+)(?=[,);])", r") \1 ", format_newick(tree, labels=numbers, space=" "))
     )
     if not result.imported:
         blocks.append(mcmctree_newick(result))
@@ -52,7 +52,7 @@ def _rategrams(result: Result) -> list[str]:
         if (found := _BRANCH_RATE.fullmatch(column)) and int(found[2]) <= tree.n_nodes:
             rates[int(found[1] or 1)][int(found[2]) - 1] = mean
     return [
-        f"rategram locus {locus}:\n{format_newick(tree, means, number_format='.6g', comma=', ', colon=': ')}"
+        f"rategram locus {locus}:\n{format_newick(tree, means, number_format='.6g', space=' ')}"
         for locus, means in rates.items()
     ]
 

@@ -1,7 +1,5 @@
 """Calibrations for `pl` that are written as for Bayesian dating: labels, a table, `RootAge` and `TipDate`."""
 
-from pathlib import Path
-
 from softclock.config.analysis import TimeScale
 from softclock.config.files import InputFiles
 from softclock.config.fossils import CalibrationReader
@@ -19,7 +17,7 @@ MOST_NAMES = 1000  # more are a program's numbering of every node
 
 
 def read_fossils(
-    control: Control, files: InputFiles, newick: Newick, source: Path, scale: TimeScale, *, labels: bool
+    control: Control, files: InputFiles, newick: Newick, scale: TimeScale, *, labels: bool
 ) -> tuple[list[Clade], TimeScale]:
     findings, written, clades = control.findings, newick.tree, []
     if date_unit := read_date_unit(control):
@@ -28,17 +26,15 @@ def read_fossils(
         clades += [Clade(name, (name,), control.place("TipDate"), age, age) for name, age in dated]
 
     # Labels belong to the tree as it is written, but a table's clades to the tree once it is rooted.
-    labelled = SpeciesTree(written, read_annotations(newick, source, findings) if labels else {})
-    labelled.places.update((node, f"{source}:{newick.lines[node]}") for node in labelled.annotations)
+    annotations = read_annotations(newick, findings) if labels else {}
+    labelled = SpeciesTree(written, annotations, {node: newick.place(node) for node in annotations})
     rooted, table = written, []
     if "calibrations" in control:
         if "outgroup" in control:
             place, plain = control.place("outgroup"), written.restricted(range(written.n_tips))[0]
-            rooted, _ = rooted_by_outgroup(
-                plain, find_tips(control.text("outgroup"), Species(plain.names), place), place
-            )
-        path = files.find(control.text("calibrations"), control.place("calibrations"))
-        table = read_calibration_table(path, rooted, findings)
+            outgroup = find_tips(control.text("outgroup"), Species(plain.names), place)
+            rooted, _ = rooted_by_outgroup(plain, outgroup, place)
+        table = read_calibration_table(files.named_by(control, "calibrations"), rooted, findings)
         if not scale.ma_per_unit and any(row.annotation.ma_per_unit for row in table):
             scale = TimeScale(1.0)
     both = [CalibrationReader(tree, control, scale.ma_per_unit, fixed_ages=True) for tree in (written, rooted)]
@@ -52,7 +48,7 @@ def read_fossils(
     for fossils in both:
         named = fossils.names if len(fossils.names) <= MOST_NAMES else ()
         for node in sorted({*fossils.calibrations, *named}):
-            name, place = fossils.names.get(node, ""), fossils.places.get(node, str(source))
+            name, place = fossils.names.get(node, ""), fossils.places.get(node, str(newick.source))
             tips, calibration = fossils.tree.tips_of(node), fossils.calibrations.get(node)
             if calibration and is_fixed(calibration):
                 clades.append(Clade(name, tips, place, *calibration.limits))

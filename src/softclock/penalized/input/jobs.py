@@ -9,7 +9,7 @@ from pathlib import Path
 from softclock.config.analysis import TimeScale
 from softclock.config.files import InputFiles
 from softclock.errors import InputError
-from softclock.formats.control import Control
+from softclock.formats.control import KEYS, Control
 from softclock.formats.findings import Findings, Species, counted
 from softclock.formats.newick import Newick, iterate_trees
 from softclock.formats.size_limits import require_memory
@@ -92,9 +92,8 @@ class _Reader:
         elif "(" in text:
             self._bare_tree()
         else:
-            raise InputError(
-                f"{self.path}: give a treePL configuration, an r8s file, an MCMCtree control file or a tree"
-            )
+            kinds = "a treePL configuration, an r8s file, an MCMCtree control file or a tree"
+            raise InputError(f"{self.path}: give {kinds}")
 
     def _treepl(self, text: str) -> None:
         control = self.control
@@ -123,21 +122,19 @@ class _Reader:
             form = "add numsites = N" if configuration else "add --set numsites=N"
             control.refuse("numsites", f"the number of sites in the alignment is not given; {form}")
         trees: list[Newick] = []
-        source = self.path
         with self.findings.gathering():
-            if configuration and "treefile" not in control:
-                raise InputError(f"{self.path}: there is no treefile; add treefile = FILE")
-            if configuration:
-                source = self.files.find(control.text("treefile"), control.place("treefile"))
+            source = self.files.named_by(control, "treefile") if configuration else self.path
             trees = list(iterate_trees(_read_sized(source), source))
         clades = configuration.clades(Species(trees[0].tree.names) if trees else None) if configuration else []
         if not trees:
             return
         if configuration and any(map(_LOOKS_CALIBRATED.search, filter(None, trees[0].labels))):
             self.findings.warn(f"{source}: as in treePL, calibrations in the tree's labels are not used.")
-        if not configuration and "outgroup" not in control and "prune" not in control:
-            self._refuse_unrooted(trees[0])
-        clades += self._other_clades(trees[0], source, labels=configuration is None)
+        is_unrooted = (trees[0].tree.parent == trees[0].tree.root).sum() == 3
+        if is_unrooted and not configuration and "outgroup" not in control and "prune" not in control:
+            problem = "the tree is unrooted: its base joins three branches. Name the outgroup with --set outgroup=NAME"
+            self.findings.refuse(self.path, problem)
+        clades += self._other_clades(trees[0], labels=configuration is None)
         if sites and several and len(sites) != len(trees):
             control.refuse("numsites", f"{source} has {counted(len(trees), 'tree')}; give each its number of sites")
             return
@@ -148,14 +145,9 @@ class _Reader:
                     species.tips(clade.tips, [clade.place] * len(clade.tips))
             return
         recipe = Recipe(tuple(sites), tuple(clades), unit_lengths=pl_keys.switch(control, "set1"))
-        self._add_job(control, settings, recipe, trees, source, several=several)
+        self._add_job(control, settings, recipe, trees, several=several)
 
-    def _refuse_unrooted(self, newick: Newick) -> None:
-        if (newick.tree.parent == newick.tree.root).sum() == 3:
-            problem = "the tree is unrooted: its base joins three branches. Name the outgroup with --set outgroup=NAME"
-            self.findings.refuse(self.path, problem)
-
-    def _other_clades(self, newick: Newick, source: Path, *, labels: bool) -> list[Clade]:
+    def _other_clades(self, newick: Newick, *, labels: bool) -> list[Clade]:
         """From `RootAge`, `TipDate`, a table and the tree's labels, all written as for Bayesian dating."""
         control, clades = self.control, []
         self._read_time_unit(control)
@@ -166,9 +158,8 @@ class _Reader:
             from softclock.penalized.input.fossils import read_fossils
 
             with self.findings.gathering():
-                found, self.input.time_scale = read_fossils(
-                    control, self.files, newick, source, self.input.time_scale, labels=labels
-                )
+                scale = self.input.time_scale
+                found, self.input.time_scale = read_fossils(control, self.files, newick, scale, labels=labels)
                 clades += found
         return clades
 
@@ -201,19 +192,16 @@ class _Reader:
             rounded = pl_keys.switch(control, "round", True)
             recipe = Recipe(tuple(sites), run.clades, per_site, rounded, raise_short=False, prune=run.prune)
             if sound and not self.findings.problems:
-                self._add_job(control, settings, recipe, [trees[index] for index in run.trees], self.path)
+                self._add_job(control, settings, recipe, [trees[index] for index in run.trees])
 
     def _add_job(
-        self,
-        control: Control,
-        settings: Settings,
-        recipe: Recipe,
-        trees: list[Newick],
-        source: Path,
-        several: bool = False,
+        self, control: Control, settings: Settings, recipe: Recipe, trees: list[Newick], *, several: bool = False
     ) -> None:
-        preparation = Preparation(_with_tree_keys(control, recipe), self.findings)
-        problems = (preparation.problem(trees, source),) if several else preparation.problems(trees, source)
+        prune = (*recipe.prune, *[(control.text("prune"), control.place("prune"))] * ("prune" in control))
+        collapse, shape = pl_keys.switch(control, "collapse"), pl_keys.read_shape(control)
+        recipe = replace(recipe, outgroup=control.settings.get("outgroup"), prune=prune, collapse=collapse, shape=shape)
+        preparation = Preparation(recipe, self.findings)
+        problems = tuple(map(preparation.problem, [trees] if several else ([newick] for newick in trees)))
         if len(problems) > 1 and settings.cross_validate:
             self.findings.warn(f"The smoothing is chosen on the first tree and used for all {len(problems):,}.")
         bootstraps = self._bootstraps(control, problems[0], preparation)
@@ -224,14 +212,13 @@ class _Reader:
             return ()
         if main.n_loci > 1:
             raise InputError(f"{control.place('bootstraps')}: bootstrap trees serve one locus; use resample = 1000")
-        path = self.files.find(control.text("bootstraps"), control.place("bootstraps"))
+        path = self.files.named_by(control, "bootstraps")
         problems = preparation.replicates(main, iterate_trees(_read_sized(path), path), path)
         if len(problems) < FEWEST_REPLICATES:
             raise InputError(f"{path}: it has {counted(len(problems), 'tree')}; give 100 or more for 95% intervals")
         return problems
 
     def _mcmctree(self) -> None:
-        from softclock.formats.control import KEYS
         from softclock.penalized.input.mcmctree import problem_of_control
 
         theirs = {key.lower() for key in KEYS} - {"seed"}
@@ -251,14 +238,3 @@ class _Reader:
         recipe = Recipe(tuple(problem.sites), tuple(clades), shape=problem.shape)
         bootstraps = self._bootstraps(self.control, problem, Preparation(recipe, self.findings))
         self.input.jobs.append(Job(settings, (problem,), bootstraps, anchor))
-
-
-def _with_tree_keys(control: Control, recipe: Recipe) -> Recipe:
-    outgroup, prune = ([(control.text(key), control.place(key))] * (key in control) for key in ("outgroup", "prune"))
-    return replace(
-        recipe,
-        outgroup=next(iter(outgroup), None),
-        prune=(*recipe.prune, *prune),
-        collapse=pl_keys.switch(control, "collapse"),
-        shape=pl_keys.read_shape(control),
-    )

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 import numpy as np
 
 from softclock.formats.control import Control, Setting
-from softclock.formats.findings import Findings, nearest
+from softclock.formats.findings import Findings, suggestion
 from softclock.formats.size_limits import MAX_CONTROL_BYTES, MAX_LOCI, MAX_SITES
 from softclock.formats.text import NUMBER, excerpt
 from softclock.penalized.intervals import FEWEST_REPLICATES
@@ -36,11 +36,6 @@ _TREEPL_GRID = ("cvstart", "cvstop", "cvmultstep")
 
 def canonical(word: str) -> str:
     return ALIASES.get(word.lower(), word.lower())
-
-
-def suggestion(word: str, choices: Iterable[str], otherwise: str) -> str:
-    close = nearest(word, choices)
-    return f"Did you mean {excerpt(close, 60)}?" if close else otherwise
 
 
 def mistaken_for(word: str, dating: Collection[str], others: Collection[str]) -> str:
@@ -97,15 +92,13 @@ def read_settings(control: Control, *, logarithmic: bool, their_default: str = "
     method = Method(word_of(control, "method", _METHODS, Method.PL))
     smoothing = control.number("smoothing", 1.0, *SMOOTHING_RANGE, "a positive number, such as 100")
     asked = switch(control, "cv", "grid" in control)
-    if method != Method.PL and (
-        asked or ("smoothing" in control and control.settings["smoothing"].order == OVERRIDDEN)
-    ):
+    overridden = "smoothing" in control and control.settings["smoothing"].order == OVERRIDDEN
+    if method != Method.PL and (asked or overridden):
         control.warn("method", f"method = {control.text('method')} has no smoothing value.")
     if method == Method.PL and not asked and "smoothing" not in control:
         if "cv" in control:
-            control.refuse(
-                "cv", "without cross-validation a smoothing value is needed; add one such as smoothing = 100"
-            )
+            cure = "add one such as smoothing = 100"
+            control.refuse("cv", f"without cross-validation a smoothing value is needed; {cure}")
         notice = "No smoothing value is given, so cross-validation chooses it"
         if their_default:
             control.findings.warn(f"{notice}, where {their_default}.")
@@ -124,20 +117,17 @@ def read_settings(control: Control, *, logarithmic: bool, their_default: str = "
         control.refuse("resample", "resample and bootstraps are two sources of intervals; keep one")
     if 0 < resamples < FEWEST_REPLICATES:
         control.refuse("resample", "resample is the number of replicates; give 100 or more for 95% intervals")
+    all_tips = control.text("cvtips").lower() == "all"
     return Settings(
         estimator=Estimator(method, bool(word_of(control, "penalty", _PENALTIES, logarithmic)), smoothing, neighbours),
         cross_validate=asked or (method == Method.PL and "smoothing" not in control),
         grid=grid,
         refine=switch(control, "refine", grid is None),
-        most_tips=MAX_SITES if control.text("cvtips").lower() == "all" else _count(control, "cvtips", MAX_SITES),
-        starts=_count(control, "starts", MAX_STARTS),
+        most_tips=MAX_SITES if all_tips else control.integer("cvtips", 0, 1, MAX_SITES) or None,
+        starts=control.integer("starts", 0, 1, MAX_STARTS) or None,
         seed=abs(control.integer("seed", 1, -(2**63), 2**63)),
         resamples=resamples,
     )
-
-
-def _count(control: Control, key: str, most: int) -> int | None:
-    return control.integer(key, 0, 1, most) or None
 
 
 def _read_grid(control: Control) -> tuple[float, ...] | None:
@@ -176,7 +166,8 @@ def read_sites(control: Control, *, several: bool) -> list[float] | None:
     if "numsites" not in control:
         return None
     if not several:
-        if re.fullmatch(rf"{NUMBER}(?:,?\s+{NUMBER})+", text := control.text("numsites")) and not _grouped(text):
+        is_grouped = re.fullmatch(r"\d{1,3}(?: \d{3})+", control.text("numsites"))
+        if re.fullmatch(rf"{NUMBER}(?:,?\s+{NUMBER})+", control.text("numsites")) and not is_grouped:
             control.refuse("numsites", "give one number of sites, or add `loci` if each tree in the file is a locus")
             return None
         count = control.integer("numsites", 0, 1, MAX_SITES, "the number of sites in the alignment")
@@ -186,7 +177,3 @@ def read_sites(control: Control, *, several: bool) -> list[float] | None:
         control.refuse("numsites", "each locus needs one site or more; write numbers without separators, as 1200 850")
         return None
     return sites
-
-
-def _grouped(text: str) -> bool:
-    return bool(re.fullmatch(r"\d{1,3}(?: \d{3})+", text))

@@ -6,19 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from softclock.errors import InputError
 from softclock.formats.control import Control, Setting
-from softclock.formats.findings import MOST_COMPARISONS, Findings, Species, counted
+from softclock.formats.findings import MOST_COMPARISONS, Findings, Species, counted, suggestion
 from softclock.formats.newick import Newick
 from softclock.formats.text import excerpt, unquote
 from softclock.penalized.fit import USUAL_STARTS
-from softclock.penalized.input.keys import MAX_GRID, MAX_STARTS, pass_over, suggestion, switch, word_of
-from softclock.penalized.input.r8s_commands import (
-    PRINTING,
-    Command,
-    is_command,
-    pass_over_command,
-    read_commands,
-    read_options,
-)
+from softclock.penalized.input.keys import MAX_GRID, MAX_STARTS, pass_over, switch, word_of
+from softclock.penalized.input.r8s_commands import PRINTING, Command, is_command, read_commands
 from softclock.penalized.input.treepl import read_age
 from softclock.penalized.input.trees import Clade
 
@@ -84,11 +77,11 @@ class Script:
         elif is_command(name):
             getattr(self, f"_{name}")(self._options(command), place)
         else:
-            pass_over_command(command, self._findings)
+            command.pass_over(self._findings)
 
     def _options(self, command: Command) -> Control:
         options = Control(self._control.path, self._findings)
-        for key, setting in read_options(command, self._findings):
+        for key, setting in command.options(self._findings):
             if key == "taxon" and key in options and command.name == "prune":
                 self._prune(options, command.place)
             elif key == "taxon" and key in options and command.name in ("fixage", "unfixage", "constrain", "reroot"):
@@ -149,9 +142,8 @@ class Script:
             self._clades[name.casefold()] = Clade(name, (), place)
             raise InputError(f"{place}: mrca needs a name and two or more different tips; write mrca NAME tip tip;")
         if set(known.tips) != set(tips):
-            raise InputError(
-                f"{place}: {excerpt(name)} names other tips at {known.place}; give each clade its own name"
-            )
+            cure = "give each clade its own name"
+            raise InputError(f"{place}: {excerpt(name)} names other tips at {known.place}; {cure}")
         self._species.tips(tips, [place] * len(tips))
 
     def _blformat(self, options: Control, place: str) -> None:
@@ -213,11 +205,9 @@ class Script:
         self._keep(options, "method", "cvstart", "cvinc", "cvnum")
         if options.text("algorithm", "tn").lower() not in ("tn", "powell", "qnewt"):
             pass_over(self._findings, place, f"the unknown algorithm `{excerpt(options.text('algorithm'))}`")
-        state = Control(self._control.path, self._findings)
-        state.settings = dict(self._control.settings)
-        first, step = (
-            state.number(key, usual, -30, 30, "a power of ten") for key, usual in (("cvstart", 0), ("cvinc", 1))
-        )
+        state = replace(self._control, settings=dict(self._control.settings))
+        first = state.number("cvstart", 0, -30, 30, "a power of ten")
+        step = state.number("cvinc", 1, -30, 30, "a power of ten")
         powers = [first + step * index for index in range(state.integer("cvnum", 0, 1, MAX_GRID))]
         state.settings.pop("cvstart", None)
         for key in ("fossilfixed", "fossilconstrained"):
@@ -229,9 +219,8 @@ class Script:
         if word_of(state, "rates", {"equal": False, "gamma": True}, False):
             state.settings["gamma"] = state.settings.get("shape", Setting("1", place, 0))
         if "lengths" not in state:
-            self._findings.refuse(
-                place, "say first what the lengths are, as in `blformat lengths=persite nsites=1000;`"
-            )
+            example = "blformat lengths=persite nsites=1000;"
+            self._findings.refuse(place, f"say first what the lengths are, as in `{example}`")
         trees = self._trees(options)
         clades = tuple(self._clades_of(self._all_trees[trees[0]]))
         self.runs.append(Divtime(state, clades, tuple(self._pruned), trees))

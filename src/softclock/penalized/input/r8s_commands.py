@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from softclock.errors import InputError
 from softclock.formats.control import Setting
@@ -57,6 +58,7 @@ _CHOICES = {
     "lf": "method", "nprs": "method", "pl": "method", "add": "penalty", "log": "penalty", "persite": "lengths",
     "total": "lengths", "gamma": "rates",
 }  # fmt: skip
+_OPENINGS = (("begin", "r8s"), ("begin", "rates"))
 _COMMENT = r"\[[^\]]*+\]"
 _TOKEN = re.compile(
     rf"[{QUOTES}](?:''|[^{QUOTES}\n])*+[{QUOTES}]|{_COMMENT}|[\[\]=;]|(?:[^\s\[\]=;,]|(?<=\d),(?=\d))++"
@@ -69,6 +71,45 @@ class Command:
     words: list[str]
     place: str
     one_line: bool
+
+    def options(self, findings: Findings) -> Iterator[tuple[str, Setting]]:
+        """Those of a known command, in order. The rest are passed over, or refused if the dates may hang on them."""
+        name, place = self.name, self.place
+        dating, other = _DATING.get(name, ()), _OTHER.get(name, ())
+        for word, value in _pairs(self.words):
+            key = canonical(word)
+            if value is None and (key in _DATING or key in _REFUSED or (name in _ON_TAXA and is_command(key))):
+                raise InputError(f"{place}: {name} lacks its `;` before {word}; add it")
+            if value and key in (*dating, *other):
+                yield key, Setting(unquote(value), place, 0)
+            elif key in dating:
+                raise InputError(f"{place}: in {name}, `{excerpt(word)}` has no value; write {key}=VALUE")
+            elif key in other:
+                pass_over(findings, place, f"`{word}` in {name}, which has no value")
+            elif cure := _cure_for_option(name, key, value):
+                findings.refuse(place, f"{name} has no option {excerpt(word)}. {cure}")
+            else:
+                pass_over(findings, place, f"`{excerpt(word)}`, which is no option of {name}", key, other)
+
+    def pass_over(self, findings: Findings) -> None:
+        """One that we do not carry out; an InputError if the dates may hang on it."""
+        name, place = self.name, self.place
+        if name in _REFUSED:
+            raise InputError(f"{place}: {name} is not carried out: {_REFUSED[name]}")
+        if not (self.one_line and name.startswith(("#", "//", "*", "%"))):
+            if meant := mistaken_for(name, (*_DATING, *_REFUSED), (*_OTHER.keys() - _DATING.keys(), *_SKIPPED)):
+                raise InputError(f"{place}: unknown command {excerpt(name)}. Did you mean {meant}?")
+            # A command that is far from any name, a note without brackets, or a lost `;` may hold a real setting.
+            for word, value in _pairs([name, *self.words]):
+                if canonical(word) in (_OWNERS if value else ("mrca", "divtime", "prune", "reroot", "unfixage")):
+                    raise InputError(
+                        f"{place}: the command {excerpt(name)} runs on to the next `;` and holds `{word}`, which "
+                        "would be lost. Correct it, end it with `;`, or put it in [brackets] to make it a comment."
+                    )
+        if name in _SKIPPED:
+            findings.warn(f"{place}: {name} is not carried out.")
+        else:
+            pass_over(findings, place, f"the unknown command `{excerpt(name)}`", name, _OTHER)
 
 
 def canonical(word: str) -> str:
@@ -102,12 +143,9 @@ def read_commands(text: str, source: object, findings: Findings) -> Iterator[Com
             continue
         lowered, place = [word.lower() for word in words], f"{source}:{first_line}"
         name = canonical(words[0]) if words else ""
-        opening = next(
-            (n for n in range(len(words) - 1) if lowered[n : n + 2] in (["begin", "r8s"], ["begin", "rates"])), -1
-        )
-        if opening >= 0:
+        if openings := [n for n, pair in enumerate(pairwise(lowered)) if pair in _OPENINGS]:
             inside = True
-            if opening + 2 < len(words):
+            if openings[0] + 2 < len(words):
                 findings.refuse(place, "`begin r8s` lacks its `;`; add it")
         elif name in ("end", "endblock", "begin"):
             inside = False
@@ -137,26 +175,6 @@ def _pairs(words: list[str]) -> Iterator[tuple[str, str | None]]:
             start += 3
 
 
-def read_options(command: Command, findings: Findings) -> Iterator[tuple[str, Setting]]:
-    """Those that a known command has, in order. The rest are passed over, or refused if the dates may hang on them."""
-    name, place = command.name, command.place
-    dating, other = _DATING.get(name, ()), _OTHER.get(name, ())
-    for word, value in _pairs(command.words):
-        key = canonical(word)
-        if value is None and (key in _DATING or key in _REFUSED or (name in _ON_TAXA and is_command(key))):
-            raise InputError(f"{place}: {name} lacks its `;` before {word}; add it")
-        if value and key in (*dating, *other):
-            yield key, Setting(unquote(value), place, 0)
-        elif key in dating:
-            raise InputError(f"{place}: in {name}, `{excerpt(word)}` has no value; write {key}=VALUE")
-        elif key in other:
-            pass_over(findings, place, f"`{word}` in {name}, which has no value")
-        elif cure := _cure_for_option(name, key, value):
-            findings.refuse(place, f"{name} has no option {excerpt(word)}. {cure}")
-        else:
-            pass_over(findings, place, f"`{excerpt(word)}`, which is no option of {name}", key, other)
-
-
 def _cure_for_option(name: str, key: str, value: str | None) -> str:
     """Nothing, for a word that cannot have been meant to change the dates."""
     if name not in _DATING:
@@ -173,24 +191,3 @@ def _cure_for_option(name: str, key: str, value: str | None) -> str:
     if (name in _ON_TAXA and (is_number or not value)) or (is_number and not value):
         return f"Remove it, or give it to one of {', '.join(f'{option}=' for option in _DATING[name])}."
     return ""
-
-
-def pass_over_command(command: Command, findings: Findings) -> None:
-    """One that we do not carry out; an InputError if the dates may hang on it."""
-    name, place = command.name, command.place
-    if name in _REFUSED:
-        raise InputError(f"{place}: {name} is not carried out: {_REFUSED[name]}")
-    if not (command.one_line and name.startswith(("#", "//", "*", "%"))):
-        if meant := mistaken_for(name, (*_DATING, *_REFUSED), (*_OTHER.keys() - _DATING.keys(), *_SKIPPED)):
-            raise InputError(f"{place}: unknown command {excerpt(name)}. Did you mean {meant}?")
-        # A command that is far from any name, a note without brackets, or a lost `;` may hold a real setting.
-        for word, value in _pairs([name, *command.words]):
-            if canonical(word) in (_OWNERS if value else ("mrca", "divtime", "prune", "reroot", "unfixage")):
-                raise InputError(
-                    f"{place}: the command {excerpt(name)} runs on to the next `;` and holds `{word}`, which would be "
-                    "lost. Correct it, end it with `;`, or put it in [brackets] to make it a comment."
-                )
-    if name in _SKIPPED:
-        findings.warn(f"{place}: {name} is not carried out.")
-    else:
-        pass_over(findings, place, f"the unknown command `{excerpt(name)}`", name, _OTHER)

@@ -74,9 +74,8 @@ def _rows(fit: Fit, request: Request) -> Iterator[tuple[object, ...]]:
         if request.only_named and node not in names:
             continue
         name = tree.names[node] if node < tree.n_tips else names.get(node, f"({node + 1})")
-        bounds = (
-            age if 0 < age < np.inf and not fixed[node] else "--" for age in (problem.lower[node], problem.upper[node])
-        )
+        limits = problem.lower[node], problem.upper[node]
+        bounds = (age if 0 < age < np.inf and not fixed[node] else "--" for age in limits)
         branch = ("--", "--") if node == tree.root else (rates[node], local[node])
         yield name, "*" if fixed[node] else "", *bounds, fit.ages[node], *branch
 

@@ -6,21 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from softclock.formats.control import Control, Setting
-from softclock.formats.findings import Species, listing
+from softclock.formats.findings import Species, listing, suggestion
 from softclock.formats.newick import format_newick
 from softclock.formats.text import NUMBER, QUOTES, excerpt, unquote
 from softclock.penalized.cross_validation import CrossValidation
 from softclock.penalized.fit import Fit
-from softclock.penalized.input.keys import (
-    ALIASES,
-    METHOD_KEYS,
-    TREE_KEYS,
-    canonical,
-    mistaken_for,
-    pass_over,
-    suggestion,
-    switch,
-)
+from softclock.penalized.input.keys import ALIASES, METHOD_KEYS, TREE_KEYS, canonical, mistaken_for, pass_over, switch
 from softclock.penalized.input.trees import Clade
 
 FLAGS = ("cv", "randomcv", "log_pen", "collapse", "set1", "checkconstraints", "prime", "refine", "loci")
@@ -55,10 +46,6 @@ _COMMENT = re.compile(
     r"""(?<!\S)(?:"[^"]*+"|'[^']*+'|(?P<mark>[#\[]|//(?!\w+/)|\*(?!\S)))|(?<=\d)(?P<glued>#)(?!\w*\.)"""
 )
 _WORD = re.compile(rf"[{QUOTES}](?:''|[^{QUOTES}])*+[{QUOTES}]|[^\s,;]++")
-
-
-def words(text: str) -> list[str]:
-    return [unquote(word) for word in _WORD.findall(text)]
 
 
 def read_age(text: str) -> float:
@@ -107,7 +94,7 @@ class Configuration:
         elif equals and not value:
             self.findings.refuse(place, f"{word} has no value; give one, or remove the line")
         elif key == "mrca":
-            self._read_mrca(words(value), place)
+            self._read_mrca(value, place)
         elif key in AGE_KEYS:
             self._read_age(key, value, place)
         else:
@@ -122,9 +109,8 @@ class Configuration:
         word, equals, value = (part.strip() for part in line.partition("="))
         first, *rest = re.split(r"[\s:,]+", word.rstrip(":,"))
         if equals:
-            meant = next(
-                filter(None, (mistaken_for(name, _DATING, _NOT_DATING) for name in (word, first, *rest[-1:]))), ""
-            )
+            guesses = (mistaken_for(name, _DATING, _NOT_DATING) for name in (word, first, *rest[-1:]))
+            meant = next(filter(None, guesses), "")
         elif not ((meant := mistaken_for(first, _DATING, _NOT_DATING)) and _is_setting(meant, rest)):
             meant = mistaken_for(word, _DATING_FLAGS, _NOT_DATING) if len(rest) == 1 else ""
         if meant:
@@ -141,15 +127,14 @@ class Configuration:
         elif canonical(first) not in IGNORED:
             pass_over(self.findings, place, f"`{excerpt(line)}`", word, _NOT_DATING if equals or not rest else ())
 
-    def _read_mrca(self, given: list[str], place: str) -> None:
-        name, *tips = given or [""]
+    def _read_mrca(self, value: str, place: str) -> None:
+        name, *tips = [unquote(word) for word in _WORD.findall(value)] or [""]
         known = self._clades.setdefault(name, Clade(name, tuple(tips), place))
         if not tips:
             self.findings.refuse(place, _MRCA_FORM)
         elif set(known.tips) != set(tips):
-            self.findings.refuse(
-                place, f"{excerpt(name)} names other tips at {known.place}; give each clade its own name"
-            )
+            cure = "give each clade its own name"
+            self.findings.refuse(place, f"{excerpt(name)} names other tips at {known.place}; {cure}")
 
     def _read_age(self, key: str, value: str, place: str) -> None:
         name, *rest = value.rsplit(maxsplit=1)

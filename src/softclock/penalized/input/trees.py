@@ -9,6 +9,7 @@ import numpy as np
 
 from softclock.arrays import Floats, Ints
 from softclock.errors import InputError
+from softclock.formats.control import Setting
 from softclock.formats.findings import Findings, Species, counted, listing
 from softclock.formats.newick import Newick
 from softclock.formats.species_tree import find_tips, rooted_by_outgroup
@@ -47,8 +48,8 @@ class Recipe:
     rounded: bool = True
     raise_short: bool = True  # treePL's rule: a count is at least 1. Under r8s's, a count of 0 stays or is collapsed
     collapse: bool = False
-    outgroup: tuple[str, str] | None = None  # tips as written, and the place
-    prune: tuple[tuple[str, str], ...] = ()
+    outgroup: Setting | None = None
+    prune: tuple[tuple[str, str], ...] = ()  # tips as written, and the place
     shape: float = math.inf
     unit_lengths: bool = False
 
@@ -63,10 +64,9 @@ class Preparation:
         self._main: Phylogram | None = None  # the first tree, rooted but not yet pruned
         self._rooting: tuple[Sequence[str], float] | None = None  # an outgroup, and its share of the root's branches
 
-    def problem(self, loci: Sequence[Newick], source: object) -> Problem:
+    def problem(self, loci: Sequence[Newick]) -> Problem:
         """`loci` has a tree for each locus."""
-        findings, newick, recipe = Findings(), loci[0], self.recipe
-        place = f"{source}:{newick.lines.min()}"
+        findings, newick, place, recipe = Findings(), loci[0], loci[0].place(), self.recipe
         written = Tree(newick.tree.parent, tuple(map(sys.intern, newick.tree.names)))
         species = Species(written.names)
         tips_of, pruned = [], set()
@@ -77,8 +77,8 @@ class Preparation:
             with findings.gathering():
                 pruned.update(find_tips(text, species, self._at(where, place)))
         with findings.gathering():
-            phylogram, index = self._rooted(newick, written, source, 0)
-            counts = [phylogram.counts, *(self._aligned(phylogram, loci, n, source) for n in range(1, len(loci)))]
+            phylogram, index = self._rooted(newick, written, 0)
+            counts = [phylogram.counts, *(self._aligned(phylogram, loci[n], n) for n in range(1, len(loci)))]
         findings.raise_problems()
 
         # `index` takes written nodes, and `nodes` the clades, through each edit.
@@ -92,7 +92,11 @@ class Preparation:
             phylogram, moved = phylogram.restricted(kept)
             index, nodes = _follow(index, moved), _follow(nodes, moved)
             nodes[[not tips for tips in tips_of]] = phylogram.tree.root
-        self._check_root(phylogram.tree, place)
+        if (phylogram.tree.parent == phylogram.tree.root).sum() == 3 and not recipe.prune:
+            self._warn(
+                f"{place}: the root has three children, as in an unrooted tree, and is dated as it stands. If it is "
+                "unrooted, these dates are wrong: name the outgroup (--set outgroup=NAME)."
+            )
         phylogram, moved = self._without_short_branches(phylogram, place)
         index, nodes = _follow(index, moved), _follow(nodes, moved)
         labelled = [node for node in reversed(written.internal) if newick.labels[node] and index[node] >= 0]
@@ -100,32 +104,26 @@ class Preparation:
         self._first = False
         return replace(problem, labels={int(index[node]): newick.labels[node] for node in labelled})
 
-    def problems(self, trees: Iterable[Newick], source: object) -> tuple[Problem, ...]:
-        return tuple(self.problem([newick], source) for newick in trees)
-
     def replicates(self, main: Problem, trees: Iterable[Newick], source: object) -> tuple[Problem, ...]:
         """Bootstrap trees, which programs write unrooted or rooted anywhere, rooted as the main tree is."""
         self._first, self._rooting = False, _rooting_of(self._main or Phylogram(main.tree, main.counts), main)
         names, problems, faults = set(main.tree.names), [], []
         for newick in trees:
             try:
-                problem = self.problem([newick], source)
+                problem = self.problem([newick])
             except InputError as error:
                 faults.append(error.problems[0])
                 continue
             if differing := sorted(names ^ set(problem.tree.names)):
-                place = f"{source}:{newick.lines.min()}"
-                raise InputError(
-                    f"{place}: this tree and the main one differ in {listing(differing)}; use the same tips"
-                )
+                fault = f"this tree and the main one differ in {listing(differing)}"
+                raise InputError(f"{newick.place()}: {fault}; use the same tips")
             problems.append(problem)
         share = f"{len(faults):,} of the {len(faults) + len(problems):,} bootstrap trees"
+        misfit = "do not fit the root or the calibrations"
         if len(faults) > len(problems):
-            raise InputError(f"{source}: {share} do not fit the root or the calibrations. The first: {faults[0]}")
+            raise InputError(f"{source}: {share} {misfit}. The first: {faults[0]}")
         if faults:
-            self.findings.warn(
-                f"Left out {share}, which do not fit the root or the calibrations. The first: {faults[0]}"
-            )
+            self.findings.warn(f"Left out {share}, which {misfit}. The first: {faults[0]}")
         return tuple(problems)
 
     def _at(self, place: str, tree: str) -> str:
@@ -135,21 +133,20 @@ class Preparation:
         if self._first:
             self.findings.warn(warning)
 
-    def _rooted(self, newick: Newick, written: Tree, source: object, locus: int) -> tuple[Phylogram, Ints]:
-        phylogram = Phylogram(written, self._counts(newick, source, locus)[:, None])
+    def _rooted(self, newick: Newick, written: Tree, locus: int) -> tuple[Phylogram, Ints]:
+        phylogram = Phylogram(written, self._counts(newick, locus)[:, None])
         index = np.arange(written.n_nodes)
         if written.n_tips < 2:
-            raise InputError(f"{source}:{newick.lines.min()}: the tree has one tip; give two or more")
+            raise InputError(f"{newick.place()}: the tree has one tip; give two or more")
         if np.bincount(written.parent[written.parent >= 0])[written.root :].min() < 2:
             phylogram, index = phylogram.restricted(np.arange(written.n_tips))
         share: float | None
         if self._rooting:
-            names, share = self._rooting
-            place = f"{source}:{newick.lines.min()}"
+            (names, share), place = self._rooting, newick.place()
             outgroup = Species(written.names).tips(names, [place] * len(names))
         elif self.recipe.outgroup:
-            (text, place), share = self.recipe.outgroup, None
-            outgroup = find_tips(text, Species(written.names), place)
+            share, place = None, self.recipe.outgroup.place
+            outgroup = find_tips(self.recipe.outgroup.value, Species(written.names), place)
         else:
             return phylogram, index
         tree, _ = rooted_by_outgroup(phylogram.tree, outgroup, place)
@@ -163,45 +160,38 @@ class Preparation:
         phylogram, moved = phylogram.rerooted(tree, tree.names.index(written.names[outgroup[0]]), share)
         return phylogram, _follow(index, moved)
 
-    def _aligned(self, first: Phylogram, loci: Sequence[Newick], locus: int, source: object) -> Floats:
-        other, _ = self._rooted(loci[locus], loci[locus].tree, source, locus)
+    def _aligned(self, first: Phylogram, newick: Newick, locus: int) -> Floats:
+        other, _ = self._rooted(newick, newick.tree, locus)
         same_size = set(other.tree.names) == set(first.tree.names) and other.tree.n_nodes == first.tree.n_nodes
         if not same_size or (nodes := matching_nodes(first.tree, other.tree)).min() < 0:
             raise InputError(
-                f"{source}:{loci[locus].lines.min()}: locus {locus + 1} has other tips or clades than the first; "
+                f"{newick.place()}: locus {locus + 1} has other tips or clades than the first; "
                 "give all loci one rooted tree, or use an MCMCtree control file, which allows missing species"
             )
         return other.counts[nodes]
 
-    def _counts(self, newick: Newick, source: object, locus: int) -> Floats:
-        tree, recipe = newick.tree, self.recipe
+    def _counts(self, newick: Newick, locus: int) -> Floats:
+        tree, place, recipe = newick.tree, newick.place(), self.recipe
+        sites = recipe.sites[locus] if recipe.per_site else 1
         lengths = np.ones(tree.n_nodes) if recipe.unit_lengths else newick.lengths.copy()
         lengths[tree.root] = 0
-        place = f"{source}:{newick.lines.min()}"
         if len(absent := np.flatnonzero(np.isnan(lengths))):
             which = "any branch" if len(absent) == tree.n_nodes - 1 else listing([*map(tree.describe, absent[:100])])
             raise InputError(f"{place}: there is no length on {which}; give a tree with branch lengths")
         if negative := int((lengths < 0).sum()):
             self._warn(f"{place}: took {counted(negative, 'negative branch length')} as 0.")
-        if lengths.max() > MAX_COUNT / (recipe.sites[locus] if recipe.per_site else 1):
+        if lengths.max() > MAX_COUNT / sites:
             raise InputError(f"{place}: a branch has over {MAX_COUNT:g} substitutions; check the lengths and the sites")
-        if recipe.per_site and recipe.sites[locus] > 1 and lengths.mean() > SATURATED:
+        if sites > 1 and lengths.mean() > SATURATED:
             raise InputError(
                 f"{place}: the mean branch length is {lengths.mean():.3g}, so these are not substitutions per site. "
                 "If they are counts, give 1 as the number of sites; if they are times, give the undated tree"
             )
-        counts = lengths.clip(0) * (recipe.sites[locus] if recipe.per_site else 1)
+        counts = lengths.clip(0) * sites
         if counts.max() < (1 if recipe.raise_short else 0.5 if recipe.rounded else sys.float_info.min):
             cure = "check the number of sites" if recipe.per_site else "if lengths are per site, write lengths=persite"
             raise InputError(f"{place}: no branch has a whole substitution; {cure}")
         return counts if recipe.raise_short or not recipe.rounded else np.floor(counts + 0.5)
-
-    def _check_root(self, tree: Tree, place: str) -> None:
-        if (tree.parent == tree.root).sum() == 3 and not self.recipe.prune:
-            self._warn(
-                f"{place}: the root has three children, as in an unrooted tree, and is dated as it stands. If it is "
-                "unrooted, these dates are wrong: name the outgroup (--set outgroup=NAME)."
-            )
 
     def _without_short_branches(self, phylogram: Phylogram, place: str) -> tuple[Phylogram, Ints]:
         recipe, tree = self.recipe, phylogram.tree
@@ -210,9 +200,8 @@ class Preparation:
         short[: tree.root + 1] = False
         if short.any():
             branches = counted(short.sum(), "internal branch", "internal branches")
-            self._warn(
-                f"{place}: collapsed {branches} with {'under one' if recipe.raise_short else 'no'} substitution."
-            )
+            how_few = "under one" if recipe.raise_short else "no"
+            self._warn(f"{place}: collapsed {branches} with {how_few} substitution.")
         phylogram, moved = phylogram.collapsed(short)
         counts = phylogram.counts
         if recipe.raise_short:
@@ -255,9 +244,8 @@ class Preparation:
                 findings.refuse(self._at(clades[0].place, place), f"{tree.describe(node)} has two densities; keep one")
             elif len(calibrated) > 1:
                 self._warn(f"{listing(calibrated)} are the same node, {tree.describe(node)}; all their bounds apply.")
-        problem = Problem(
-            tree, phylogram.counts, np.array(self.recipe.sites), lower, upper, names, shape=self.recipe.shape
-        )
+        sites = np.array(self.recipe.sites)
+        problem = Problem(tree, phylogram.counts, sites, lower, upper, names, shape=self.recipe.shape)
         problem, anchor = with_densities(problem, densities)
         self.anchor = anchor if self._first else self.anchor
         for node, fault in problem.faults():
