@@ -42,9 +42,8 @@ def read_blocks(path: Path, species: Species, findings: Findings) -> Iterator[Bl
     elif start := re.search(r"^[ \t]*+>", text, re.MULTILINE):
         yield _fasta(text, start.start(), path, species)
     else:
-        raise InputError(
-            f"{path}: no alignment found; give FASTA, NEXUS, or PHYLIP that starts with the numbers of rows and sites"
-        )
+        formats = "FASTA, NEXUS, or PHYLIP that starts with the numbers of rows and sites"
+        raise InputError(f"{path}: no alignment found; give {formats}")
 
 
 def _fasta(text: str, start: int, path: Path, species: Species) -> Block:
@@ -57,12 +56,18 @@ def _fasta(text: str, start: int, path: Path, species: Species) -> Block:
         position, line = found + 1, line + text.count("\n", position, found)
         title = title.strip()
         first_word = "".join(title.split()[:1])
-        block.names.append(
-            first_word if species.find(title) is None and species.find(first_word) is not None else title
-        )
+        has_remark = species.find(title) is None and species.find(first_word) is not None
+        block.names.append(first_word if has_remark else title)
         block.places.append(f"{path}:{line}")
         block.sequences.append(sequence.replace("\xa0", "").encode().translate(None, SKIPPED))
-    return _aligned(block)
+    usual = max(Counter(map(len, block.sequences)).items(), key=lambda item: item[1], default=(0, 0))[0]
+    if not usual:
+        raise InputError(f"{block.place}: there are no sequences here; give an alignment")
+    for name, place, sequence in zip(block.names, block.places, block.sequences, strict=True):
+        if len(sequence) != usual:
+            sites = counted(len(sequence), "site")
+            raise InputError(f"{place}: {excerpt(name)} has {sites} but others have {usual:,}; align the sequences")
+    return block
 
 
 def _nexus(text: str, path: Path, species: Species, findings: Findings) -> Block:
@@ -78,10 +83,8 @@ def _nexus(text: str, path: Path, species: Species, findings: Findings) -> Block
         header = f"{int(nexus.ntax):d} {int(nexus.nchar):d}{' I' * bool(nexus.interleave)}"
         unknown = f"{nexus.missing or '?'}{nexus.gap or '-'}".encode()
     except Exception as error:  # it raises many kinds on a damaged file
-        reason = excerpt(str(error), 100)
-        raise InputError(
-            f"{path}: cannot read the NEXUS data block ({reason}); check ntax, nchar and datatype"
-        ) from None
+        problem = f"cannot read the NEXUS data block ({excerpt(str(error), 100)})"
+        raise InputError(f"{path}: {problem}; check ntax, nchar and datatype") from None
 
     def ambiguity(found: re.Match[str]) -> str:
         states = "".join(sorted(set(found[1].upper()) - set(", "))) if found[1] else ""
@@ -98,17 +101,6 @@ def _nexus(text: str, path: Path, species: Species, findings: Findings) -> Block
         raise InputError(f"{path}: ntax and nchar must count the rows and sites; correct them")
     block.sequences = [row.translate(bytes.maketrans(unknown, b"?" * len(unknown))) for row in block.sequences]
     block.has_sets = SETS.search(commands) is not None
-    return block
-
-
-def _aligned(block: Block) -> Block:
-    usual = max(Counter(map(len, block.sequences)).items(), key=lambda item: item[1], default=(0, 0))[0]
-    if not usual:
-        raise InputError(f"{block.place}: there are no sequences here; give an alignment")
-    for name, place, sequence in zip(block.names, block.places, block.sequences, strict=True):
-        if len(sequence) != usual:
-            sites = counted(len(sequence), "site")
-            raise InputError(f"{place}: {excerpt(name)} has {sites} but others have {usual:,}; align the sequences")
     return block
 
 
@@ -161,9 +153,8 @@ def _chunks(codes: NDArray[np.uint8]) -> Sequence[slice]:
 
 def _packed_patterns(codes: NDArray[np.uint8], bits: int) -> tuple[NDArray[np.uint8], Floats]:
     """With few species a column fits in one integer, and those sort quickly."""
-    keys: NDArray[np.unsignedinteger] = np.zeros(
-        codes.shape[1], dtype=np.uint32 if bits * len(codes) <= 32 else np.uint64
-    )
+    key_type = np.uint32 if bits * len(codes) <= 32 else np.uint64
+    keys: NDArray[np.unsignedinteger] = np.zeros(codes.shape[1], dtype=key_type)
     for chunk in _chunks(codes):
         for row in codes[::-1, chunk]:
             keys[chunk] <<= bits

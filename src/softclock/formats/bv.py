@@ -58,11 +58,8 @@ class _Words:
 
     def number_is_next(self) -> bool:
         """On the same line, and other than the next block's count of species."""
-        return (
-            len(self._waiting) > 0
-            and not any("(" in word for word in self._waiting)
-            and re.fullmatch(NUMBER, self._waiting[0]) is not None
-        )
+        is_number = bool(self._waiting and re.fullmatch(NUMBER, self._waiting[0]))
+        return is_number and not any("(" in word for word in self._waiting)
 
     def tree(self) -> Newick | None:
         """The next block's tree, past its count of species and any title; None at the end of the file."""
@@ -144,9 +141,8 @@ def _match_branches(newick: Newick, tips: Ints, locus: LocusTree, place: str) ->
     branch_of = {ours[node]: int(locus.branch[node]) for node in locus.tree.upward}
     theirs = _splits(newick.tree, tips.tolist())
     if absent := set(branch_of) - set(theirs):
-        smallest = min(
-            (node for node in locus.tree.internal if ours[node] in absent), key=lambda n: len(locus.tree.tips_of(n))
-        )
+        clades = (node for node in locus.tree.internal if ours[node] in absent)
+        smallest = min(clades, key=lambda node: len(locus.tree.tips_of(node)))
         verb = "is" if len(absent) == 1 else "are"
         raise InputError(
             f"{place}: {counted(len(absent), 'clade')} of the species tree {verb} not in "

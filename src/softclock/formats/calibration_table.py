@@ -15,22 +15,12 @@ from softclock.formats.findings import Findings, Species
 from softclock.formats.notation import FORMS, UNIT, Annotation, bounded, named_parameters, parse_annotation, parse_unit
 from softclock.formats.size_limits import MAX_TABLE_BYTES, MAX_TIPS
 from softclock.formats.species_tree import find_tips
-from softclock.formats.table_columns import (
-    EMPTY,
-    HEADINGS,
-    PLACEMENT,
-    UNITS,
-    Columns,
-    Rows,
-    below_heading,
-    without_heading,
-)
+from softclock.formats.table_columns import EMPTY, HEADINGS, UNITS, Columns, Rows, find_columns
 from softclock.formats.text import NOT_UTF8, NUMBER, UNREADABLE, excerpt, plain, read_text
 from softclock.model.tree import Tree
 
 _RAISED = re.compile("(?<=[0-9])(?=[\u2070\u00b9\u00b2\u00b3\u2074-\u2079])")  # an exponent, or a footnote's mark
 _MOST_COLUMNS = 1000
-_ADVICE = "start it with a heading row such as: name, tip1, tip2, min, max"
 
 
 @dataclass(frozen=True)
@@ -45,11 +35,7 @@ def read_calibration_table(path: Path, tree: Tree, findings: Findings) -> list[T
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(f"{path}: a calibration table may have {MAX_TABLE_BYTES:,} bytes; remove what else it holds")
     readings = list(_sheets(path) if zipfile.is_zipfile(path) else _delimited(path))
-    headed = (found for rows in readings if (found := below_heading(rows, path, findings)))
-    bare = (found for rows in readings if (found := without_heading(rows, path)))
-    columns, rows = next(headed, None) or next(bare, None) or (Columns([]), [])
-    if not rows:
-        raise InputError(f"{path}: no calibrations found; {_ADVICE}")
+    columns, rows = find_columns(readings, path, findings)
     _refuse_unclear_points(columns, rows, path, findings)
     species, table = Species(tree.names), []
     for line, cells in rows:
@@ -97,9 +83,8 @@ def _sheets(path: Path) -> Iterator[Rows]:
                 raise ValueError(f"it unpacks to over {MAX_TABLE_BYTES:,} bytes")
             sheets = list(zip(read(values=True), read(values=False), strict=True))
     except Exception as error:  # a damaged workbook raises many kinds
-        raise InputError(
-            f"{path}: cannot read this workbook ({excerpt(str(error), 80)}); save it as xlsx or CSV"
-        ) from None
+        reason = excerpt(str(error), 80)
+        raise InputError(f"{path}: cannot read this workbook ({reason}); save it as xlsx or CSV") from None
     for values, formulas in sheets:
         # A formula that was never calculated is shown as itself, and so is not mistaken for an empty cell.
         pairs = (zip(*row, strict=True) for row in zip(values, formulas, strict=True))
@@ -108,13 +93,10 @@ def _sheets(path: Path) -> Iterator[Rows]:
 
 
 def _tidy(rows: Rows) -> Rows:
-    stripped = (
-        (
-            line,
-            [re.sub(r"[\0-\t\v-\x1f]", " ", plain(_RAISED.sub("^", cell))).strip("\ufeff\u200b \n") for cell in cells],
-        )
-        for line, cells in rows
-    )
+    def tidy(cell: str) -> str:
+        return re.sub(r"[\0-\t\v-\x1f]", " ", plain(_RAISED.sub("^", cell))).strip("\ufeff\u200b \n")
+
+    stripped = ((line, list(map(tidy, cells))) for line, cells in rows)
     return [(line, cells) for line, cells in stripped if any(cells)]
 
 
@@ -126,9 +108,8 @@ def _refuse_unclear_points(columns: Columns, rows: Rows, path: Path, findings: F
     has_whole = any(cell.isdigit() for _, cell in ages)
     for line, cell in ages:
         if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell) and (has_comma or (has_whole and cell.endswith("0"))):
-            findings.refuse(
-                f"{path}:{line}", f"the point in {cell} could group thousands; write {cell.replace('.', '')} or {cell}0"
-            )
+            cure = f"write {cell.replace('.', '')} or {cell}0"
+            findings.refuse(f"{path}:{line}", f"the point in {cell} could group thousands; {cure}")
 
 
 def _read_row(
@@ -147,9 +128,8 @@ def _read_row(
     if set(given) <= {"name", "unread", ""} and "root" not in map(str.lower, given.get("name", ())):
         findings.note(f"{place}: skipped this row, which has no tips and no ages.")
         return []
-    if any(cells[len(columns.roles) :]) or any(
-        re.fullmatch(r"\d+", cell) for cell in given.get("", ()) if cell != cells[0]
-    ):
+    unheaded = (cell for cell in given.get("", ()) if cell != cells[0])
+    if any(cells[len(columns.roles) :]) or any(re.fullmatch(r"\d+", cell) for cell in unheaded):
         raise InputError(f"{place}: this row has more cells than the heading; put quotes around a cell with commas")
 
     if any(UNREADABLE in cell for role in HEADINGS for cell in given.get(role, ())):
@@ -164,12 +144,10 @@ def _read_row(
         tips.add(-1)
     if -1 in tips:
         return []
-    stem = _is_stem(given, columns, place)
+    stem = columns.is_stem(given.get("placement", [""])[0], place)
     if len(tips) < 2 - stem and (tips or name.lower() != "root"):
-        clade = excerpt(name) or "the clade"
-        raise InputError(
-            f"{place}: list two or more tips whose common ancestor is {clade}, or one with the placement stem"
-        )
+        cure = f"list two or more tips whose common ancestor is {excerpt(name) or 'the clade'}"
+        raise InputError(f"{place}: {cure}, or one with the placement stem")
     node = tree.mrca(tips) if tips else tree.root
     try:
         annotation = _ages(given, columns, name)
@@ -190,21 +168,13 @@ def _read_row(
     return [TableRow(parent, annotation, place, stem=True), *crown]
 
 
-def _is_stem(given: dict[str, list[str]], columns: Columns, place: str) -> bool:
-    cell = given.get("placement", [""])[0]
-    if not (found := PLACEMENT.fullmatch(columns.placements.get(cell.lower(), cell or "crown"))):
-        raise InputError(f"{place}: the placement `{excerpt(cell)}` is not known; write crown or stem")
-    return found[1].lower() == "stem"
-
-
 def _stem_node(tree: Tree, node: int, place: str) -> int:
     """Where the clade parts from its sister group."""
     while node != tree.root:
         if len(tree.children[node := int(tree.parent[node])]) > 1:
             return node
-    raise InputError(
-        f"{place}: these tips span the root, whose stem is not in the tree; add an outgroup, or remove the row"
-    )
+    cure = "add an outgroup, or remove the row"
+    raise InputError(f"{place}: these tips span the root, whose stem is not in the tree; {cure}")
 
 
 def _ages(given: dict[str, list[str]], columns: Columns, name: str) -> Annotation:
@@ -226,14 +196,10 @@ def _ages(given: dict[str, list[str]], columns: Columns, name: str) -> Annotatio
         own = named_parameters(annotation.calibration)
         if any(own[role] != numbers[role][0] for role in roles[2:] if role in numbers and role in own):
             raise ValueError("the tails and the density disagree; give the tails within the density")
-        written = dict(zip(roles, (value for value, _ in map(numbers.get, roles, [(None, None)] * 4)), strict=True))
-        kind, stated = annotation.calibration.kind, (written["minimum"], written["maximum"])
-        if (
-            numbers
-            and kind in "LUB"
-            and any(age not in (None, limit) for age, limit in zip(stated, annotation.calibration.limits, strict=True))
-        ):
-            raise ValueError("the bounds and the density disagree; give one or the other")
+        if annotation.calibration.kind in "LUB":
+            limits = zip(roles[:2], annotation.calibration.limits, strict=True)
+            if any(numbers[role][0] != limit for role, limit in limits if role in numbers):
+                raise ValueError("the bounds and the density disagree; give one or the other")
         units |= {annotation.ma_per_unit} - {None}
     elif "minimum" in numbers or "maximum" in numbers:
         annotation = Annotation(bounded(*(numbers[role][0] if role in numbers else None for role in roles)))
@@ -259,9 +225,8 @@ def _number(cell: str, role: str) -> tuple[float, float | None]:
     found = re.fullmatch(rf"'?([-+\d.,eE' ]{{1,60}}?) ?(%|{UNIT})?", cell, re.IGNORECASE)
     digits, suffix = (found[1], found[2] or "") if found else ("", "")
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits):
-        raise ValueError(
-            f"the {role} {digits} could be {digits.replace(',', '')} or {digits.replace(',', '.')}; write one of those"
-        )
+        readings = f"{digits.replace(',', '')} or {digits.replace(',', '.')}"
+        raise ValueError(f"the {role} {digits} could be {readings}; write one of those")
     if grouped := re.fullmatch(r"(\d{1,3}([ ',.])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?", digits):
         digits = grouped[1].replace(grouped[2], "") + (grouped[3] or "") if grouped[3] or grouped[2] in " '" else digits
     if not re.fullmatch(NUMBER, digits := digits.replace(",", ".")) or (suffix == "%" and not role.endswith("tail")):

@@ -132,17 +132,12 @@ class _SetReader:
                 chosen = _key(name)
             elif found["word"].lower() == "charset":
                 with problems.gathering():
-                    new, namesakes = (
-                        self._charset(name, found["value"], place),
-                        self._by_name.setdefault(_key(name), []),
-                    )
+                    new = self._charset(name, found["value"], place)
+                    namesakes = self._by_name.setdefault(_key(name), [])
                     namesakes += [new] * all(new.ranges != old.ranges for old in namesakes)
             else:
-                value = (
-                    re.sub(r"^\s*\d+\s*:", "", found["value"])
-                    if found["word"].lower() == "partition"
-                    else found["value"]
-                )
+                is_counted = found["word"].lower() == "partition"  # MrBayes starts with the number of subsets
+                value = re.sub(r"^\s*\d+\s*:", "", found["value"]) if is_counted else found["value"]
                 schemes[_key(name) + "'" * (_key(name) in schemes)] = value, place
                 chosen = _key(name) if found["default"] else chosen
         if problems.problems or not schemes:
@@ -195,9 +190,8 @@ class _SetReader:
             return _Set(excerpt(name), place, tuple(within), protein)
         refers = all(_key(word) in self._by_name for word in _WORD.findall(value))
         if len(within) > 1 or (not within and len(self._sites_of) > 1 and not refers):
-            raise InputError(
-                f"{place}: which alignment are these sites of? Give only one, or write `charset a = a.phy: 1-500;`"
-            )
+            cure = "Give only one, or write `charset a = a.phy: 1-500;`"
+            raise InputError(f"{place}: which alignment are these sites of? {cure}")
         found = self._set(name, value, within[0] if within else range(self.n_sites), place)
         return _Set(found.name, place, found.ranges, found.protein | protein)
 

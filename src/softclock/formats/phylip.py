@@ -27,6 +27,7 @@ _NUMBERS_ONLY = re.compile(rb"\s*+[.\d][-+.\d\seE]*+$")
 _USUAL_NAME = re.compile(rb"(\S{1,300}+)(?=\s\s|\t|$)")
 _REMARK = re.compile(rb"\s[*#/(\[]")
 _LONGEST_NAME = 1000
+_Lines = Iterator[tuple[int, bytes]]  # each with its index
 
 
 @dataclass(eq=False)
@@ -40,6 +41,15 @@ class Block:
     weights: Floats | None = None  # where the columns are site patterns
     characters: Characters | None = None  # in place of sequences
     has_sets: bool = False  # the charsets of a NEXUS file
+
+    def wrong_length(self, row: int, found: int, n_sites: int) -> str:
+        return (
+            f"{self.places[row]}: {excerpt(self.names[row])} has {counted(found, 'site')} but the header says "
+            f"{n_sites:,}; correct the header or the sequence, and put two spaces after each name"
+        )
+
+    def too_few(self, n_rows: int) -> str:
+        return f"{self.place}: the header says {n_rows:,} sequences but {len(self.names):,} follow; correct it"
 
 
 class PhylipReader:
@@ -93,7 +103,7 @@ class PhylipReader:
     def _known(self, block: Block) -> int:
         return sum(self._species.find(name) is not None for name in block.names)
 
-    def _rows_after(self, start: int) -> Iterator[tuple[int, bytes]]:
+    def _rows_after(self, start: int) -> _Lines:
         """The lines that are not blank, up to the next header."""
         for index in range(start + 1, len(self._lines)):
             if index in self._headers:
@@ -127,19 +137,18 @@ class PhylipReader:
         is_same = written == name or (tip is not None and self._species.find(written) == tip)
         return line[: len(line) - len(rest) + 1] if is_same and rest[:1].isspace() else b""
 
-    def _begin_row(self, block: Block, index: int, line: bytes) -> bytearray:
+    def _begin_row(self, block: Block, index: int, line: bytes) -> bytes:
+        """Gives what follows the name."""
         name, rest = self._split_name(line)
         block.names.append(name)
         block.places.append(self._place(index))
-        return bytearray(rest.translate(None, SKIPPED))
+        return rest
 
-    def _sequential(
-        self, block: Block, lines: Iterator[tuple[int, bytes]], n_rows: int, n_sites: int
-    ) -> tuple[int, str]:
+    def _sequential(self, block: Block, lines: _Lines, n_rows: int, n_sites: int) -> tuple[int, str]:
         """The line after the block (-1 if it cannot be read so), and what is amiss."""
         flaw, lengths = "", {}
         for index, line in lines:
-            sequence = self._begin_row(block, index, line)
+            sequence = bytearray(self._begin_row(block, index, line).translate(None, SKIPPED))
             while len(sequence) < n_sites and (following := next(lines, None)):
                 index, line = following
                 symbols = line.translate(None, SKIPPED)
@@ -147,31 +156,27 @@ class PhylipReader:
                     break
                 sequence += symbols
             if len(sequence) < n_sites:
-                return -1, self._wrong_length(block, -1, len(sequence), n_sites)
+                return -1, block.wrong_length(-1, len(sequence), n_sites)
             block.sequences.append(bytes(sequence[:n_sites]))
-            if len(sequence) > n_sites:
-                flaw = (
-                    flaw or f"{block.places[-1]}: text after the {n_sites:,} sites that the header counts is ignored."
-                )
+            if len(sequence) > n_sites and not flaw:
+                flaw = f"{block.places[-1]}: text after the {n_sites:,} sites that the header counts is ignored."
             if len(sequence) == n_sites or not _REMARK.search(line):
                 lengths[len(sequence)] = len(block.names) - 1
             if len(block.names) == n_rows and len(lengths) > 1:  # so not a header that merely counts too few sites
-                return -1, self._wrong_length(block, lengths[max(lengths)], max(lengths), n_sites)
+                return -1, block.wrong_length(lengths[max(lengths)], max(lengths), n_sites)
             if len(block.names) == n_rows:
                 return index + 1, flaw
-        return -1, self._too_few(block, n_rows)
+        return -1, block.too_few(n_rows)
 
-    def _interleaved(
-        self, block: Block, lines: Iterator[tuple[int, bytes]], n_rows: int, n_sites: int
-    ) -> tuple[int, str]:
+    def _interleaved(self, block: Block, lines: _Lines, n_rows: int, n_sites: int) -> tuple[int, str]:
         sequences, index = [], 0
         for index, line in lines:
             if not _NUMBERS_ONLY.match(line):  # a ruler
-                sequences.append(self._begin_row(block, index, line))
+                sequences.append(bytearray(self._begin_row(block, index, line).translate(None, SKIPPED)))
             if len(sequences) == n_rows:
                 break
         if len(sequences) < n_rows:
-            return -1, self._too_few(block, n_rows)
+            return -1, block.too_few(n_rows)
         prefixes = [b"\n"] * n_rows  # what each row's lines start with, where names are repeated
         row, names_repeat = 0, None
         while len(sequences[-1]) < n_sites and (following := next(lines, None)):
@@ -179,9 +184,8 @@ class PhylipReader:
             if names_repeat is None:
                 names_repeat = bool(self._prefix(line, block.names[0]))
             if names_repeat:
-                prefixes[row] = (
-                    prefixes[row] if line.startswith(prefixes[row]) else self._prefix(line, block.names[row])
-                )
+                if not line.startswith(prefixes[row]):
+                    prefixes[row] = self._prefix(line, block.names[row])
                 if not prefixes[row]:
                     break
                 line = line[len(prefixes[row]) :]
@@ -190,20 +194,9 @@ class PhylipReader:
                 row = (row + 1) % n_rows
         for row, sequence in enumerate(sequences):
             if len(sequence) != n_sites:
-                return -1, self._wrong_length(block, row, len(sequence), n_sites)
+                return -1, block.wrong_length(row, len(sequence), n_sites)
         block.sequences = [bytes(sequence) for sequence in sequences]
         return index + 1, ""
-
-    @staticmethod
-    def _wrong_length(block: Block, row: int, found: int, n_sites: int) -> str:
-        return (
-            f"{block.places[row]}: {excerpt(block.names[row])} has {counted(found, 'site')} but the header says "
-            f"{n_sites:,}; correct the header or the sequence, and put two spaces after each name"
-        )
-
-    @staticmethod
-    def _too_few(block: Block, n_rows: int) -> str:
-        return f"{block.place}: the header says {n_rows:,} sequences but {len(block.names):,} follow; correct it"
 
     def _weights(self, start: int, n_patterns: int) -> tuple[Floats, int]:
         words: list[bytes] = []
@@ -218,23 +211,21 @@ class PhylipReader:
 
     def _characters(self, start: int, n_rows: int, n_characters: int, extras: list[float]) -> tuple[Block, int]:
         block, index = Block(self._place(start)), start + 1
-        rows: list[Floats | None] = []
+        rows: list[Floats] = []
         words: list[bytes] = []
         while len(rows) < n_rows and index < len(self._lines):
             line, index = self._lines[index], index + 1
             if len(block.names) == len(rows) and line.strip():
-                name, line = self._split_name(line)
-                block.names.append(name)
-                block.places.append(self._place(index - 1))
+                line = self._begin_row(block, index - 1, line)
             words += line.split()
             if len(words) >= n_characters:
-                rows.append(_reals(words) if len(words) == n_characters else None)
-                words = []
-                if rows[-1] is None:
+                if len(words) > n_characters or (values := _reals(words)) is None:
                     raise InputError(
                         f"{block.places[-1]}: {excerpt(block.names[-1])} needs {counted(n_characters, 'number')}, "
                         "with none missing; complete the row or leave the species out"
                     )
+                rows.append(values)
+                words = []
         if len(rows) < n_rows:
             raise InputError(f"{block.place}: the header says {n_rows:,} rows but {len(rows):,} are whole; correct it")
         if not np.isfinite(extras).all() or (extras and extras[0] < 0):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from softclock.arrays import Floats
 from softclock.model.loci import Alphabet, Characters
 
-_WEIGHTS_PER_LINE = 15
+_PER_LINE = 15  # weights
 
 
 def write_sequences(
@@ -22,9 +22,7 @@ def write_sequences(
         file.writelines([name.encode(), row.tobytes().translate(table), b"\n"])
     if weights is not None:
         words = [f"{weight:.15g}" for weight in weights.tolist()]
-        lines = (
-            " ".join(words[start : start + _WEIGHTS_PER_LINE]) for start in range(0, len(words), _WEIGHTS_PER_LINE)
-        )
+        lines = (" ".join(words[start : start + _PER_LINE]) for start in range(0, len(words), _PER_LINE))
         file.write(("\n" + "\n".join(lines) + "\n").encode())
     file.write(b"\n")
 

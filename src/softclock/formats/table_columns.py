@@ -26,7 +26,7 @@ HEADINGS = {
 }
 AGES = ("minimum", "maximum", "density")
 EMPTY = {"", "-", "\u2013", "\u2014", "na", "n/a", "nan", "none", "null"}
-PLACEMENT = re.compile(r"(crown|stem)(?:[\s_-]*+(?:group|node|lineage|age|fossil))?", re.IGNORECASE)
+_PLACEMENT = re.compile(r"(crown|stem)(?:[\s_-]*+(?:group|node|lineage|age|fossil))?", re.IGNORECASE)
 UNITS = "write Ma, ka, Ga or years"
 
 _YES, _NO = {"yes", "y", "true", "t", "1", "x"}, {"no", "n", "false", "f", "0"}
@@ -55,8 +55,24 @@ class Columns:
     hard: frozenset[str] = frozenset()  # the roles of the bounds whose headings say so
     placements: dict[str, str] = field(default_factory=dict)  # what yes and no mean under `stem` or `crown`
 
+    def is_stem(self, cell: str, place: str) -> bool:
+        if not (found := _PLACEMENT.fullmatch(self.placements.get(cell.lower(), cell or "crown"))):
+            raise InputError(f"{place}: the placement `{excerpt(cell)}` is not known; write crown or stem")
+        return found[1].lower() == "stem"
 
-def below_heading(rows: Rows, path: Path, findings: Findings) -> tuple[Columns, Rows] | None:
+
+def find_columns(readings: list[Rows], path: Path, findings: Findings) -> tuple[Columns, Rows]:
+    """And the rows below their heading, in the first sheet or reading of the text that has one."""
+    headed = (found for rows in readings if (found := _below_heading(rows, path, findings)))
+    bare = (found for rows in readings if (found := _without_heading(rows, path)))
+    columns, rows = next(headed, None) or next(bare, None) or (Columns([]), [])
+    if not rows:
+        cure = "start it with a heading row such as: name, tip1, tip2, min, max"
+        raise InputError(f"{path}: no calibrations found; {cure}")
+    return columns, rows
+
+
+def _below_heading(rows: Rows, path: Path, findings: Findings) -> tuple[Columns, Rows] | None:
     for index, (line, cells) in enumerate(rows[:50]):
         roles = [_role(cell) for cell in cells]
         bounds = [cell for cell in cells if any(re.search(word, _words(cell)) for word in _BOUND_WORDS.values())]
@@ -74,7 +90,7 @@ def below_heading(rows: Rows, path: Path, findings: Findings) -> tuple[Columns, 
     return None
 
 
-def without_heading(rows: Rows, path: Path) -> tuple[Columns, Rows] | None:
+def _without_heading(rows: Rows, path: Path) -> tuple[Columns, Rows] | None:
     """A name, tips, and then either a minimum and a maximum or a density."""
     body = [(line, cells) for line, cells in rows if len(cells) > 2 and not cells[0].startswith("#")]
     columns = [set(column) for column in zip_longest(*(cells for _, cells in body), fillvalue="")]
@@ -138,9 +154,8 @@ def _columns(headings: list[str], roles: list[str], body: Rows, place: str, find
     if named := [heading for heading in unread if heading]:
         is_prose = all(_DESCRIPTIVE.search(_letters(heading)) for heading in named)
         tells_of_stems = "placement" not in roles and any("stem" in cell for cells in unread.values() for cell in cells)
-        (findings.note if is_prose and not tells_of_stems else findings.warn)(
-            f"{place}: these columns are not read: {listing(named)}."
-        )
+        tell = findings.note if is_prose and not tells_of_stems else findings.warn
+        tell(f"{place}: these columns are not read: {listing(named)}.")
 
     heading_of = dict(zip(roles, headings, strict=True))
     hard = frozenset(role for role, heading in heading_of.items() if re.search(r"\bhard\b", _spaced(heading)))
@@ -157,7 +172,7 @@ def _placements(heading: str) -> dict[str, str]:
 
 def _mostly_placements(cells: list[str]) -> bool:
     filled = [cell for cell in cells if cell not in EMPTY]
-    return 2 * sum(bool(PLACEMENT.fullmatch(cell)) for cell in filled) >= len(filled) > 0
+    return 2 * sum(bool(_PLACEMENT.fullmatch(cell)) for cell in filled) >= len(filled) > 0
 
 
 def _unread_role(heading: str) -> str:
@@ -191,9 +206,8 @@ def _meant_to_count(heading: str, cells: list[str], roles: list[str]) -> str:
     says = set(re.findall(r"\w+", _spaced(heading)))
     if any(map(_HARD_CELL.fullmatch, filled)) or ("hard" in says and ticked) or ("soft" in says and crossed):
         return f"{shown} makes some bounds hard, but is not read; replace it by columns pL and pU, with 0 for hard"
-    if (_CHOSEN.fullmatch(letters) and (crossed or (ticked and set(cells) - _YES))) or (
-        _LEFT_OUT.fullmatch(letters) and ticked
-    ):
+    not_all_chosen = crossed or (ticked and set(cells) - _YES)
+    if (_CHOSEN.fullmatch(letters) and not_all_chosen) or (_LEFT_OUT.fullmatch(letters) and ticked):
         return f"{shown} leaves some rows out, but is not read; remove it, and start those rows with #"
     return ""
 
