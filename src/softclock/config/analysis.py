@@ -7,6 +7,7 @@ from pathlib import Path
 from softclock.model.specification import Model
 from softclock.sampling.settings import ChainSettings
 
+log = logging.getLogger("softclock")
 SURROGATE, EXACT = "surrogate", "exact"
 
 
@@ -66,11 +67,9 @@ class Analysis:
         return replace(self, chain=replace(self.chain, seed=seed), settings=self.settings | {"seed": str(seed)})
 
     def warned(self, warning: str) -> "Analysis":
-        logging.getLogger("softclock").warning("%s", warning)
+        log.warning("%s", warning)
         return replace(self, notices=(*self.notices, warning), warnings=self.warnings | {warning})
 
     def announce(self) -> None:
         for notice in self.notices:
-            logging.getLogger("softclock").log(
-                logging.WARNING if notice in self.warnings else logging.INFO, "%s", notice
-            )
+            log.log(logging.WARNING if notice in self.warnings else logging.INFO, "%s", notice)

@@ -64,10 +64,8 @@ class LociReader:
     def from_alignments(self, paths: list[Path], alphabet: Alphabet | None, *, used: bool) -> list[Locus]:
         """Only the names count without an alphabet, and in a dummy: a short alignment that is not `used`."""
         self._several_files = len(paths) > 1 or "*" in self._control.text("seqfile").partition(" ")[0]
-        if "partitions" in self._control:
-            loci = self._partitioned(paths, alphabet)
-        else:
-            loci = self._from_blocks(paths, alphabet, used=used)
+        partitioned = "partitions" in self._control
+        loci = self._partitioned(paths, alphabet) if partitioned else self._from_blocks(paths, alphabet, used=used)
         self._warn_of_snps(loci)
         return loci
 
@@ -108,12 +106,10 @@ class LociReader:
         if (ndata > found and noun == "block") or (is_stale and self._is_overridden()):
             control.refuse("ndata", f"ndata = {ndata} but {has}; correct one, or write ndata = all")
         elif is_stale:
-            self._findings.warn(f"{control.place('ndata')}: {has}, and all are used; change ndata = {ndata} to all.")
+            control.warn("ndata", f"{has}, and all are used; change ndata = {ndata} to all.")
         elif found > taken:
             setting = f"ndata = {ndata}" if ndata else "ndata is not set, which means 1"
-            self._findings.warn(
-                f"{control.place('ndata')}: {has} but {setting}; the rest are not used. To use them, set ndata = all."
-            )
+            control.warn("ndata", f"{has} but {setting}; the rest are not used. To use them, set ndata = all.")
 
     def _warn_of_snps(self, loci: list[Locus]) -> None:
         lacking = [
@@ -144,9 +140,8 @@ class LociReader:
         if alphabet is PROTEIN and len(block.sequences[0]) > DUMMY_SITES and looks_like_dna(block):
             self._findings.warn(f"{block.place}: seqtype = 2 reads this as protein, but it looks like DNA.")
         codes = encode(block, alphabet)
-        return _Rows(
-            block.place, np.sort(tips), codes if (np.diff(tips) > 0).all() else codes[np.argsort(tips)], block.weights
-        )
+        in_order = (np.diff(tips) > 0).all()
+        return _Rows(block.place, np.sort(tips), codes if in_order else codes[np.argsort(tips)], block.weights)
 
     def _locus(self, block: Block, alphabet: Alphabet | None, *, used: bool) -> Locus:
         tips = self._tips(block)
@@ -167,9 +162,8 @@ class LociReader:
         if clean or not present.all():
             alignment = site_patterns(alignment.patterns[present], alphabet, alignment.weights, clean=clean)
         if not alignment.n_sites and used:
-            raise InputError(
-                f"{rows.place}: no site is left in this locus; {'set cleandata = 0' if clean else 'remove it'}"
-            )
+            cure = "set cleandata = 0" if clean else "remove it"
+            raise InputError(f"{rows.place}: no site is left in this locus; {cure}")
         gap_rows = tuple(rows.tips[~present].tolist())
         return Locus(self._tree_of(rows.tips[present]), alignment if alignment.n_sites else None, gap_rows=gap_rows)
 
@@ -231,14 +225,12 @@ class LociReader:
             data = data.with_gap_rows(locus.tree.tips, tips)
         return Locus(self._tree_of(tips), data)
 
-    def require_two_species(self, loci: list[Locus]) -> None:
+    def require_fittable(self, loci: list[Locus]) -> None:
         if bare := [number for number, locus in enumerate(loci, 1) if len(species_with_data(locus)) < 2]:
             raise InputError(
                 f"{self._control.place('seqfile')}: fewer than two species have data in locus {listing(bare)}, "
                 "so it has no branch to fit; remove it"
             )
-
-    def require_room_for_fits(self, loci: list[Locus]) -> None:
         size = sum(8 * locus.tree.n_branches**2 for locus in loci)
         require_memory(size, f"{self._control.path}: holding the Hessians", "use fewer species or loci")
 

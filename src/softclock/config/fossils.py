@@ -84,6 +84,9 @@ class CalibrationReader:
     def _shown(self, calibration: Calibration) -> str:
         return f"{rescaled(calibration, self.ma_per_unit)} Ma" if self.ma_per_unit else str(calibration)
 
+    def _age_text(self, age: float) -> str:
+        return f"{age * self.ma_per_unit:g} Ma" if self.ma_per_unit else f"{age:g}"
+
     def _in_time_units(self, annotation: Annotation, place: str, usual_unit: float | None = None) -> Calibration | None:
         calibration, unit = annotation.calibration, annotation.ma_per_unit or usual_unit
         if calibration and unit and self.control.text("TipDate")[:1] not in ("", "0"):
@@ -116,9 +119,8 @@ class CalibrationReader:
         """Ages in Ma look like those of the oldest divergences in 100 Myr, so neither reading can be ruled out."""
         age, place = max(self._unitless, default=(0, ""))
         if age >= 10 and age * (self.ma_per_unit or 1) >= DEEP_TIME_MA:
-            self.control.findings.warn(
-                f"{place}: {self._query(age)}, and likewise the other ages. Until then timeunit makes it the older."
-            )
+            meanwhile = "Until then timeunit makes it the older."
+            self.control.findings.warn(f"{place}: {self._query(age)}, and likewise the other ages. {meanwhile}")
 
     def _brace(self, species: SpeciesTree) -> None:
         groups: dict[int, list[int]] = {}
@@ -128,14 +130,14 @@ class CalibrationReader:
         control = self.control
         if not control.switch("duplication"):
             if groups and "duplication" in control:
-                self.control.warn("duplication", "duplication = 0, so the tree's #n labels are ignored.")
+                control.warn("duplication", "duplication = 0, so the tree's #n labels are ignored.")
             elif groups:
                 label, (node, *_) = next(iter(groups.items()))
                 cure = "set duplication = 1 to give nodes with one label one age, or duplication = 0 to ignore labels"
                 control.findings.refuse(species.places[node], f"{self.describe(node)} has the label #{label}; {cure}")
             return
         if not groups:
-            self.control.warn("duplication", "duplication = 1, but the tree has no #n labels, so no ages are shared.")
+            control.warn("duplication", "duplication = 1, but the tree has no #n labels, so no ages are shared.")
         for label, (first, *others) in groups.items():
             if not others:
                 problem = f"only {self.describe(first)} has the label #{label}; give it to the node of the same age too"
@@ -187,17 +189,13 @@ class CalibrationReader:
         else:
             minimum, maximum = fossil.parameters[0], bound.limits[1]
             try:
-                self.calibrations[root] = Calibration.of(
-                    "B", minimum, maximum, fossil.parameters[3], bound.parameters[-1]
-                )
+                both = Calibration.of("B", minimum, maximum, fossil.parameters[3], bound.parameters[-1])
             except ValueError:
-                control.refuse(
-                    "RootAge", f"the root's minimum {minimum:g} is not below RootAge's maximum {maximum:g}; raise it"
-                )
+                problem = f"the root's minimum {minimum:g} is not below RootAge's maximum {maximum:g}"
+                control.refuse("RootAge", f"{problem}; raise it")
             else:
-                self.control.warn(
-                    "RootAge", f"the root's minimum and RootAge's maximum make {self.calibrations[root]}."
-                )
+                self.calibrations[root] = both
+                control.warn("RootAge", f"the root's minimum and RootAge's maximum make {both}.")
 
     def check_order(self, tip_ages: Floats | None) -> None:
         """No minimum may exceed the maximum of a node that must be older. Braced nodes count as one."""
@@ -205,9 +203,8 @@ class CalibrationReader:
         leader = {node: group[0] for group in self.braces or () for node in group}
         younger: dict[int, list[int]] = {}
         for node in tree.internal:
-            younger.setdefault(leader.get(node, node), []).extend(
-                leader.get(child, child) for child in tree.children[node]
-            )
+            children = [leader.get(child, child) for child in tree.children[node]]
+            younger.setdefault(leader.get(node, node), []).extend(children)
         try:
             order = list(TopologicalSorter(younger).static_order())
         except CycleError as error:
@@ -229,8 +226,7 @@ class CalibrationReader:
         maximum = span(calibration)[1]
         if minimum < maximum or (minimum == maximum and not is_tip and calibration.hard_limits[1] > maximum):
             return
-        unit, scale = (" Ma", self.ma_per_unit) if self.ma_per_unit else ("", 1.0)
-        low, high = f"{minimum * scale:.6g}{unit}", f"{maximum * scale:.6g}{unit}"
+        low, high = self._age_text(minimum), self._age_text(maximum)
         cure = "Correct one of them."
         if is_tip:
             cure = "Ages count back from the latest tip, in TipDate's unit." if minimum else "Make it positive."
@@ -249,9 +245,7 @@ class CalibrationReader:
             warn("Nothing sets a minimum age; the rate prior alone will.")
         others = max((age for ages in spans.values() for age in ages if math.isfinite(age)), default=math.inf)
         if math.isfinite(root[1]) and root[1] > 50 * others:
-            high, rest = (
-                f"{age * (self.ma_per_unit or 1):g}{' Ma' * bool(self.ma_per_unit)}" for age in (root[1], others)
-            )
+            high, rest = self._age_text(root[1]), self._age_text(others)
             warn(f"The root may be {high} old, but no other bound passes {rest}. Are they in one unit?")
 
 

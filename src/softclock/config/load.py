@@ -113,7 +113,7 @@ class _Loader:
         self.summary_only = self.print_level < 0 and not self.hessian_only
         self.needs_data = Needs.DATA in needs or self.hessian_only
         self.needs_priors = Needs.PRIORS in needs and not self.hessian_only and not self.summary_only
-        self.fixed_ages = Needs.FIXED_AGES in needs
+        self.sampled, self.fixed_ages = not self.summary_only, Needs.FIXED_AGES in needs
 
     @contextmanager
     def _for_sampling(self) -> Iterator[list[str]]:
@@ -161,39 +161,33 @@ class _Loader:
         if date_unit and ma_per_unit:
             control.refuse("timeunit", "TipDate sets the unit of time already; remove timeunit")
         transform = run_keys.choose_transform(control, self.usedata, dated=bool(date_unit))
-        bv_path: Path | None = None
-        alignment_paths: list[Path] = []
-        data_found = False
-        with self.findings.gathering():
-            bv_path, alignment_paths = self._data_paths()
-            data_found = True
-        substitution = self._substitution(fitting=self.usedata.mode == APPROXIMATE and data_found and not bv_path)
+        found = self._data_paths()
+        bv_path, alignment_paths = found or (None, [])
+        substitution = self._substitution(fitting=self.usedata.mode == APPROXIMATE and bool(found) and not bv_path)
         species = self._species_tree()
+        tree = species.tree
 
-        fossils = CalibrationReader(
-            species.tree, control, ma_per_unit, sampled=not self.summary_only, fixed_ages=self.fixed_ages
-        )
+        fossils = CalibrationReader(tree, control, ma_per_unit, sampled=self.sampled, fixed_ages=self.fixed_ages)
         time_scale = TimeScale(ma_per_unit)
         tip_ages: Floats | None = None
         loci: list[Locus] = []
         if date_unit and not self.hessian_only:
             with self.findings.gathering():
-                tip_ages, time_scale = read_tip_dates(
-                    species.tree.names, date_unit, control.place("TipDate"), self.findings
-                )
+                place = control.place("TipDate")
+                tip_ages, time_scale = read_tip_dates(tree.names, date_unit, place, self.findings)
         # Until the tree has a root, a table's tips would lead to the wrong clades.
-        if not self.hessian_only and len(species.tree.children[species.tree.root]) == 2:
+        if not self.hessian_only and len(tree.children[tree.root]) == 2:
             with self._for_sampling() as excused:
                 self._calibrate(fossils, species, tip_ages)
             if excused:  # so that the report shows none that was misread
                 fossils.calibrations.clear()
-        if data_found:
+        if found:
             with self.findings.gathering():
                 loci = self._loci(species, bv_path, alignment_paths)
 
         has_data = bool(bv_path or alignment_paths) or self.summary_only
         model = Model(
-            tree=species.tree,
+            tree=tree,
             calibrations=dict(sorted(fossils.calibrations.items())),
             loci=tuple(loci),
             rate_prior=rate_prior or _UNUSED_PRIOR,
@@ -206,11 +200,10 @@ class _Loader:
             time_prior=priors.usual_time_prior(dated=tip_ages is not None, braced=fossils.braces is not None),
             constraints=Constraints(tip_ages, fossils.braces or ()),
             root_age=fossils.root_age,
-            root_has_fossil=fossils.calibrations.get(species.tree.root) is not fossils.root_age,
+            root_has_fossil=fossils.calibrations.get(tree.root) is not fossils.root_age,
         )
         if self.needs_priors:
-            model = self._with_time_prior(model, fossils, dated=bool(date_unit))
-            model = with_scaled_priors(control, model)
+            model = with_scaled_priors(control, self._with_time_prior(model, fossils, dated=bool(date_unit)))
         return model, fossils, time_scale
 
     def _likelihood(self, loci: list[Locus]) -> Likelihood:
@@ -275,10 +268,9 @@ class _Loader:
         if used and self.seqtype == 1:
             control.refuse("seqtype", "codon models are not supported; use seqtype = 0, or an in.BV from codeml")
         elif used:
+            sampled = mode == EXACT and self.needs_priors
             with self.findings.gathering():
-                return read_substitution(
-                    control, self.files, protein=protein, sampled=mode == EXACT and self.needs_priors
-                )
+                return read_substitution(control, self.files, protein=protein, sampled=sampled)
         elif self.seqtype != 1 and (states_model(control) or (mode != APPROXIMATE and "model" in control)):
             # Only other commands and the report would use it, so a flaw in it stops nothing.
             aside = Control(control.path, Findings(), dict(control.settings))
@@ -287,8 +279,8 @@ class _Loader:
                 return None if aside.findings.problems else substitution
         return None
 
-    def _data_paths(self) -> tuple[Path | None, list[Path]]:
-        """in.BV, and the alignments."""
+    def _data_paths(self) -> tuple[Path | None, list[Path]] | None:
+        """in.BV, and the alignments; None if any is refused."""
         control, mode = self.control, self.usedata.mode
         if self.summary_only:
             return None, []
@@ -303,12 +295,10 @@ class _Loader:
             with findings.gathering():
                 paths = self._alignment_paths(needed=mode != PRIOR and not bv_path)
         elif mode != PRIOR and self.needs_data and not bv_path and not findings.problems:
-            findings.refuse(
-                control.place("usedata"),
-                f"usedata = {mode} needs data; add seqfile = FILE" + ", or supply in.BV" * (mode == APPROXIMATE),
-            )
-        findings.raise_problems()
-        return bv_path, paths
+            cure = "add seqfile = FILE" + ", or supply in.BV" * (mode == APPROXIMATE)
+            findings.refuse(control.place("usedata"), f"usedata = {mode} needs data; {cure}")
+        self.findings.problems += findings.error().problems
+        return None if findings.problems else (bv_path, paths)
 
     def _alignment_paths(self, *, needed: bool) -> list[Path]:
         """Published folders often leave out an alignment that in.BV has made needless."""
@@ -328,30 +318,27 @@ class _Loader:
         if species.tree.n_nodes < 2 * species.tree.n_tips - 1:  # refused already, but its names can still be checked
             reader.check_names(paths)
             return []
-        loci, failed = None, False
+        loci = None
         if paths:
             with self.findings.gathering():
                 loci = reader.from_alignments(paths, (DNA, None, PROTEIN)[self.seqtype], used=mode in (EXACT, HESSIAN))
-            failed = loci is None
+        failed = bool(paths) and loci is None
         if mode in (APPROXIMATE, HESSIAN) and any(isinstance(locus.data, Characters) for locus in loci or ()):
             raise InputError(f"{self.control.place('usedata')}: continuous characters have no Hessian; set usedata = 1")
         if bv_path:
             loci = reader.with_fits(bv_path, loci)
             if self.needs_priors and all(locus.data for locus in loci) and not states_model(self.control):
-                self.control.warn(
-                    "usedata", "the approximate likelihood is not checked against the alignment; state model and alpha."
-                )
+                notice = "the approximate likelihood is not checked against the alignment; state model and alpha."
+                self.control.warn("usedata", notice)
         elif loci and mode in (APPROXIMATE, HESSIAN):
-            self._require_fittable(loci)
-            reader.require_two_species(loci)
-            reader.require_room_for_fits(loci)
+            if not self.hessian_only:
+                self._require_model_and_alignment(loci)
+            reader.require_fittable(loci)
         if loci and mode != PRIOR and not failed:
             reader.note_missing_species(loci)
         return loci or reader.without_data()
 
-    def _require_fittable(self, loci: list[Locus]) -> None:
-        if self.hessian_only:
-            return
+    def _require_model_and_alignment(self, loci: list[Locus]) -> None:
         lacking = []
         if not states_model(self.control):
             lacking.append("state model and alpha")

@@ -64,9 +64,5 @@ def least_depth(model: Model) -> float:
 def _depths(model: Model) -> tuple[float, float]:
     lowest = max(span(calibration)[0] for calibration in model.calibrations.values())
     highest = span(model.calibrations[model.tree.root])[1]
-    oldest_tip, mean_tip = (
-        (0.0, 0.0)
-        if model.constraints.tip_ages is None
-        else (model.constraints.tip_ages.max(), model.constraints.tip_ages.mean())
-    )
-    return float(max(lowest, oldest_tip) - mean_tip), float(highest - mean_tip)
+    tips = np.zeros(1) if model.constraints.tip_ages is None else model.constraints.tip_ages
+    return float(max(lowest, tips.max()) - tips.mean()), float(highest - tips.mean())

@@ -17,6 +17,7 @@ from softclock.sampling.settings import ChainSettings
 PRIOR, EXACT, APPROXIMATE, HESSIAN = range(4)
 SAMPLERS = ("metropolis", "emcee")
 DEFAULT_ESS = 1000
+_TRANSFORMS = {str(code.value): code for code in Transform} | Transform.__members__ | {"NT": Transform.NONE}
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,8 @@ class UseData:
 def read_usedata(control: Control) -> UseData:
     if "usedata" not in control:
         control.assume("usedata", "0")
-        control.findings.warn(
-            "No usedata: sampling from the prior alone, as MCMCtree does. Set usedata = auto to use the data."
-        )
+        cure = "Set usedata = auto to use the data."
+        control.findings.warn(f"No usedata: sampling from the prior alone, as MCMCtree does. {cure}")
     if not control.states("usedata"):
         return UseData(EXACT, auto=True)
     found = re.fullmatch(r"([0-3])(?:\.0*)?(?:[\s,]++(.*))?", control.text("usedata"), re.DOTALL)
@@ -46,12 +46,9 @@ def read_usedata(control: Control) -> UseData:
     coded = re.fullmatch(r"(\S+|.*?\S)\s+(-?\d{1,9}|nt|sqrt|log|arcsin)(?:\s+[^.]*)?", rest[:4096], re.IGNORECASE)
     if not coded:
         return UseData(mode, rest or control.text("hessianfile"))
-    names = (
-        {str(transform.value): transform for transform in Transform} | Transform.__members__ | {"NT": Transform.NONE}
-    )
-    if coded[2].upper() not in names:
+    if coded[2].upper() not in _TRANSFORMS:
         control.refuse("usedata", f"there is no transform {coded[2]}; write 0 (none), 1 (sqrt), 2 (log) or 3 (arcsine)")
-    return UseData(mode, coded[1], names.get(coded[2].upper()))
+    return UseData(mode, coded[1], _TRANSFORMS.get(coded[2].upper()))
 
 
 def choose_transform(control: Control, usedata: UseData, *, dated: bool) -> Transform:
@@ -98,12 +95,8 @@ def read_print(control: Control) -> int:
 
 def read_seed(control: Control) -> tuple[int, bool]:
     """The seed, and whether it was drawn."""
-    text = control.text("seed")
-    seed = (
-        int(text)
-        if re.fullmatch(r"[0-9]{1,18}", text)
-        else control.integer("seed", -1, -(10**18), 10**18, "a whole number, or -1")
-    )
+    digits = re.fullmatch(r"[0-9]{1,18}", control.text("seed"))  # perhaps more than a float holds
+    seed = int(digits[0]) if digits else control.integer("seed", -1, -(10**18), 10**18, "a whole number, or -1")
     if seed > 0:
         return seed, False
     seed = 1 + secrets.randbelow(2**31 - 1)
@@ -136,19 +129,17 @@ def read_output_names(control: Control) -> tuple[str, str]:
     outfile, mcmcfile = control.output_name("outfile", "out"), control.output_name("mcmcfile", "mcmc.txt")
     paths = [os.path.normpath(Path(name).absolute()) for name in (outfile, mcmcfile, "FigTree.tre")]
     if len(set(paths)) < 3:
-        key = "mcmcfile" if "mcmcfile" in control else "outfile"
-        control.refuse(
-            key, f"two of outfile ({outfile}), mcmcfile ({mcmcfile}) and FigTree.tre are one file; rename one"
-        )
+        problem = f"two of outfile ({outfile}), mcmcfile ({mcmcfile}) and FigTree.tre are one file; rename one"
+        control.refuse("mcmcfile" if "mcmcfile" in control else "outfile", problem)
     return outfile, mcmcfile
 
 
 def note_unused_keys(control: Control, usedata: UseData) -> None:
     if "finetune" in control:
         control.note("finetune", "finetune is not needed; step sizes tune themselves.")
-    unused = [key for key in ("noisy", "icode", "BlengthMethod") if key in control]
-    for key in unused:
-        control.note(key, f"{key} has no effect here.")
+    for key in ("noisy", "icode", "BlengthMethod"):
+        if key in control:
+            control.note(key, f"{key} has no effect here.")
     if "hessianfile" in control and usedata.file != control.text("hessianfile"):
         control.warn("hessianfile", "hessianfile has no effect here.")
     if "partitions" in control and "seqfile" not in control:

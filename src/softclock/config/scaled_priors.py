@@ -35,27 +35,20 @@ def with_scaled_priors(control: Control, model: Model) -> Model:
     return replace(model, rate_prior=_rate_prior(control, height, least_depth(model)))
 
 
-def _rounded(number: float) -> float:
-    return float(f"{number:.2g}")
-
-
 def _rate_prior(control: Control, height: float, depth: float) -> LocusPrior:
-    rate = _rounded(RATE_SHAPE * depth / (RATE_MARGIN * (USUAL_HEIGHT if math.isnan(height) else height)))
-    control.assume("rgene_gamma", f"{RATE_SHAPE:g} {rate:g}")
-    control.findings.note(
-        f"Using rgene_gamma = {control.text('rgene_gamma')}, which is nearly flat in the log of the rate."
-    )
+    ample_height = RATE_MARGIN * (USUAL_HEIGHT if math.isnan(height) else height)
+    rate = float(f"{RATE_SHAPE * depth / ample_height:.2g}")
+    numbers = f"{RATE_SHAPE:g} {rate:g}"
+    control.assume("rgene_gamma", numbers)
+    control.findings.note(f"Using rgene_gamma = {numbers}, which is nearly flat in the log of the rate.")
     return LocusPrior(RATE_SHAPE, rate)
 
 
 def _sigma2_prior(control: Control, model: Model) -> LocusPrior:
     prior = replace(SIGMA2_PRIOR, iid=model.rate_prior.iid, relative=model.clock.inherited)
     numbers = f"{prior.shape:g} {prior.rate:g}"
-    control.choose(
-        "sigma2_gamma",
-        "auto" if prior.relative else numbers,
-        numbers + ", on sigma2 times the root's age" * prior.relative,
-    )
+    described = numbers + ", on sigma2 times the root's age" * prior.relative
+    control.choose("sigma2_gamma", "auto" if prior.relative else numbers, described)
     return prior
 
 

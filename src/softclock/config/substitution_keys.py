@@ -8,6 +8,7 @@ from softclock.config.files import InputFiles
 from softclock.config.priors import read_gamma
 from softclock.errors import InputError
 from softclock.formats.control import Control
+from softclock.formats.rate_matrix import read_rate_matrix
 from softclock.formats.size_limits import MAX_CLASSES
 from softclock.formats.text import excerpt
 from softclock.model.substitution import (
@@ -50,7 +51,8 @@ def read_substitution(control: Control, files: InputFiles, *, protein: bool, sam
 
     substitution = Substitution(name, _classes(control, classes))
     if name.startswith("empirical"):
-        substitution = _with_matrix(substitution, matrix or _matrix_source(control, files))
+        matrix, exchanges, frequencies = read_rate_matrix(matrix or _matrix_source(control, files))
+        substitution = replace(substitution, matrix_name=matrix, exchangeabilities=exchanges, frequencies=frequencies)
     has_kappa = not protein and name not in ("JC69", "F81")
     if has_kappa and (sampled or "kappa_gamma" in control):
         substitution = replace(substitution, kappa_prior=read_gamma(control, "kappa_gamma", DEFAULT_KAPPA_PRIOR))
@@ -81,9 +83,8 @@ def _classes(control: Control, named: int | None) -> int:
 def _matrix_source(control: Control, files: InputFiles) -> str:
     """A path, or the name of a bundled matrix."""
     if "aaRatefile" not in control:
-        raise InputError(
-            f"{control.place('model')}: this model needs a matrix; add aaRatefile = LG, WAG, JTT or a file"
-        )
+        cure = "add aaRatefile = LG, WAG, JTT or a file"
+        raise InputError(f"{control.place('model')}: this model needs a matrix; {cure}")
     name, place = control.text("aaRatefile"), control.place("aaRatefile")
     bundled = MATRICES.get(PurePosixPath(name.replace("\\", "/")).name.lower().removesuffix(".dat"))
     if not bundled or files.search(name, place):
@@ -91,10 +92,3 @@ def _matrix_source(control: Control, files: InputFiles) -> str:
     if name.upper() != bundled:
         control.warn("aaRatefile", f"there is no file {excerpt(name, 100)}; using the bundled {bundled} matrix.")
     return bundled
-
-
-def _with_matrix(substitution: Substitution, source: str) -> Substitution:
-    from softclock.formats.rate_matrix import read_rate_matrix
-
-    name, exchangeabilities, frequencies = read_rate_matrix(source)
-    return replace(substitution, matrix_name=name, exchangeabilities=exchangeabilities, frequencies=frequencies)
