@@ -62,9 +62,8 @@ def read_finished_part(
 
 def numbers(array: Any, *shape: int | None) -> Any:
     """The array, once it is seen to hold floats in this shape. None stands for any length but 0."""
-    wanted = tuple(
-        max(found, 1) if length is None else length for found, length in zip(array.shape, shape, strict=True)
-    )
+    lengths = zip(array.shape, shape, strict=True)
+    wanted = tuple(max(found, 1) if length is None else length for found, length in lengths)
     if array.shape != wanted or array.dtype != np.float64 or np.isnan(array).any():
         raise ValueError(f"not an array of {shape} numbers")
     return array

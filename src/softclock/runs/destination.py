@@ -1,5 +1,6 @@
 """Where a command's files go. Earlier results are kept, inputs are never touched, and runs cannot collide."""
 
+import errno
 import logging
 import os
 import re
@@ -10,12 +11,14 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Self
 
+from filelock import FileLock
+
 from softclock.errors import NO_ROOM, InputError
 from softclock.formats.findings import listing
-from softclock.runs.locks import holding
 
 log = logging.getLogger("softclock")
 
+_NO_LOCKS = {errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP}
 _BACKUP = re.compile(r"\.backup(\d{1,9})(?:\.[^.]*)?$")
 
 
@@ -121,7 +124,7 @@ class Destination:
             path.parent.mkdir(parents=True, exist_ok=True)
             with TemporaryFile(dir=path.parent) as trial:
                 trial.write(b"0")  # a full disk still takes an empty file
-            locked = self._locks.enter_context(holding(path.with_name(f".{path.name}.lock")))
+            locked = self._locks.enter_context(_holding(path.with_name(f".{path.name}.lock")))
         except TimeoutError:
             raise InputError(f"{shown}: another run is writing here; wait for it, or use --out") from None
         except OSError as error:
@@ -149,3 +152,31 @@ def replacing(path: Path, make_way: Callable[[Path], object] | None = None) -> I
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+@contextmanager
+def _holding(path: Path) -> Iterator[bool]:
+    """Gives False on a file system that has no locks, and raises TimeoutError if another process has this one."""
+    # A mere marker file would outlive a killed job, and keep it from resuming on another node.
+    lock = FileLock(path, timeout=0, fallback_to_soft=False)
+    try:
+        lock.acquire()
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+    try:
+        yield lock.is_locked
+    finally:
+        # On POSIX the file must go while it is held, or it might be another run's by then. Windows refuses that, but
+        # also refuses to delete it once another run has it open.
+        deleted = _delete(path)
+        lock.release()
+        if not deleted:
+            _delete(path)
+
+
+def _delete(path: Path) -> bool:
+    with suppress(OSError):
+        path.unlink(missing_ok=True)
+        return True
+    return False

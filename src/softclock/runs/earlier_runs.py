@@ -33,9 +33,8 @@ def find_sample(path: Path) -> Path:
     if not path.exists():
         raise InputError(f"{path}: there is no such folder or file; name a run's results folder or its mcmcfile")
     if path.suffix.lower() == ".ctl":
-        findings = Findings()
-        control = Control.read(path, {}, findings)
-        return InputFiles(path, findings).find(run_keys.read_output_names(control)[1], path, "run it first")
+        control = Control.read(path, {}, Findings())
+        return InputFiles(path, control.findings).find(run_keys.read_output_names(control)[1], path, "run it first")
     if not path.is_dir():
         return path
     if (path / saved_draws.FILE_NAME).is_file():
@@ -60,7 +59,8 @@ def read_run(sample: Path, control: Path | None, tree: Path | None, overrides: M
     if not tree:
         control = control or _control_beside(sample)
     if control:
-        analysis = _from_control(control, dict(overrides) | ({"treefile": tree.absolute()} if tree else {}))
+        summary = load_with(control, {**overrides, **({"treefile": tree.absolute()} if tree else {}), "print": -1})
+        analysis = replace(summary, settings={key: value for key, value in summary.settings.items() if key != "print"})
     else:
         analysis = _from_tree(tree or _tree_beside(sample), sample, overrides)
     return summarise_sample(analysis, sample)
@@ -113,24 +113,19 @@ def _shape(path: Path) -> str | None:
         return None
 
 
-def _from_control(path: Path, overrides: dict[str, object]) -> Analysis:
-    summary = load_with(path, overrides | {"print": -1})
-    settings = {key: value for key, value in summary.settings.items() if key != "print"}
-    return replace(summary, settings=settings)
-
-
 def _from_tree(path: Path, sample: Path, overrides: Mapping[str, object]) -> Analysis:
     species = read_lone_tree(path)
     noted = [read_text(file) for file in (path, sample.with_name("FigTree.tre")) if file.is_file()]
     if any(map(_NOTE_ON_DATES.search, noted)) or all(map(_ENDS_IN_YEAR.search, species.tree.names)):
         raise InputError(f"{path}: the tips seem to be dated, which a tree alone cannot say; use --control")
-    model = Model(species.tree, {}, (), LocusPrior(1, 1))
+    model, files = Model(species.tree, {}, (), LocusPrior(1, 1)), InputFiles(path, Findings())
+    files.record(path)
     analysis = Analysis(
         model,
         ChainSettings(seed=1),
         name=sample.stem,
         clade_names={node: label.name for node, label in species.annotations.items() if label.name},
-        inputs={path.absolute(): _checksum(path)},
+        inputs=files.checksums,
         notices=(f"Only the tree {path} came with this sample, so its model is not known.",),
     )
     analysis = _with_time_unit(analysis, overrides, sample)
@@ -142,11 +137,6 @@ def _from_tree(path: Path, sample: Path, overrides: Mapping[str, object]) -> Ana
         elif label.calibration:
             model.calibrations[node] = label.calibration
     return analysis
-
-
-def _checksum(path: Path) -> str:
-    files = InputFiles(path, Findings())
-    return files.checksums[files.record(path).absolute()]
 
 
 def _with_time_unit(analysis: Analysis, overrides: Mapping[str, object], source: Path) -> Analysis:

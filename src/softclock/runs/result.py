@@ -140,9 +140,8 @@ class Result:
         checks = np.full((4, len(self.draws.columns)), np.nan)
         checks[:, self.parameters] = self._diagnostics.ess, *self._diagnostics
         named = dict(zip(("ess", "ess_bulk", "ess_tail", "rhat"), checks, strict=True))
-        return table_of(
-            {"column": self.draws.columns, **summarise(self.draws.values), **named, **self._labels(checks[0])}
-        )
+        statistics = summarise(self.draws.values)
+        return table_of({"column": self.draws.columns, **statistics, **named, **self._labels(checks[0])})
 
     def _labels(self, rows: Sized) -> dict[str, ArrayLike]:
         """For every row, since a table is often read without the rest."""
@@ -220,13 +219,9 @@ class Result:
         rows = self.ages[list(names)]
         dated = has_dates(scale)
         values = ["date", "date_early", "date_late"] if dated else ["mean", "lower", "upper"]
-        table = format_screen(
-            ["node", "clade", "mean", "2.5%", "97.5%", "ESS", "R-hat"],
-            (
-                [row["node"], name, *with_checks(row[[*values, "ess", "rhat"]].tolist())]
-                for name, row in zip(names.values(), rows, strict=True)
-            ),
-        )
+        numbers = map(with_checks, rows[[*values, "ess", "rhat"]].tolist())
+        cells = ([node, name, *own] for node, name, own in zip(rows["node"], names.values(), numbers, strict=True))
+        table = format_screen(["node", "clade", "mean", "2.5%", "97.5%", "ESS", "R-hat"], cells)
         lines = [f"{self.distribution} {'dates' if dated else f'ages ({unit_name(scale)})'}", table]
         return "\n".join([*lines, *left_out(len(rows), len(self.ages), "ages.tsv"), "", self.verdict])
 

@@ -8,6 +8,7 @@ import numpy as np
 from softclock import __version__
 from softclock.config.analysis import Analysis
 from softclock.config.units import unit_name
+from softclock.model.parameters import age_column
 from softclock.runs.result import Result
 
 FORMAT_VERSION = 1
@@ -44,12 +45,9 @@ def format_run_record(result: Result) -> str:
     }
     if found := result.approximation:
         shifts = dict(zip(draws.columns, found.shifts, strict=False))
-        record["approximation"] = {
-            "finding": found.text,
-            "moved": {node: shifts.get(node) for node in found.moved},
-        }
+        record["approximation"] = {"finding": found.text, "moved": {node: shifts.get(node) for node in found.moved}}
     if result.fossil_errors is not None:
-        record["fossil_errors"] = {f"t_n{node + 1}": float(chance) for node, chance in result.fossil_errors.items()}
+        record["fossil_errors"] = {age_column(node): float(chance) for node, chance in result.fossil_errors.items()}
     return _format(analysis, {"seed": None if result.imported or result.runs > 1 else analysis.chain.seed}, record)
 
 

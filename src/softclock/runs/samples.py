@@ -23,6 +23,7 @@ from softclock.sampling.draws import Draws
 log = logging.getLogger("softclock")
 
 _COMPARED_DRAWS = 10  # two chains that start with this many equal draws are one
+_AS_IT_RAN = ("model", "chain", "settings", "notices", "warnings", "fallback")
 
 
 def summarise_sample(analysis: Analysis, path: Path | None = None) -> Result:
@@ -64,15 +65,10 @@ def _saved_run(sample: Draws, analysis: Analysis, path: Path) -> Result | None:
         if same_tree and np.allclose(run.draws.ages.ravel(), sample.ages.ravel(), rtol=1e-7, atol=0):
             both = replace(
                 analysis,
-                model=ran.model,
-                chain=ran.chain,
                 clade_names=ran.clade_names | analysis.clade_names,
                 time_scale=analysis.time_scale if ran.time_scale == TimeScale() else ran.time_scale,
-                settings=ran.settings,
                 inputs=analysis.inputs | ran.inputs,
-                notices=ran.notices,
-                warnings=ran.warnings,
-                fallback=ran.fallback,
+                **{name: getattr(ran, name) for name in _AS_IT_RAN},
             )
             return replace(run, analysis=both)
     return None
