@@ -339,9 +339,7 @@ class _Loader:
         return loci or reader.without_data()
 
     def _require_model_and_alignment(self, loci: list[Locus]) -> None:
-        lacking = []
-        if not states_model(self.control):
-            lacking.append("state model and alpha")
+        lacking = [] if states_model(self.control) else ["state model and alpha"]
         if not all(isinstance(locus.data, Alignment) for locus in loci):
             lacking.append(f"give the real alignment, of over {DUMMY_SITES} sites")
         if lacking:

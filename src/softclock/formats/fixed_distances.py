@@ -30,10 +30,8 @@ def read_fixed_heights(path: Path, tree: Tree, n_loci: int) -> tuple[Floats, Flo
             + end
         )
     if len(numbers) > wanted:
-        log.warning(
-            "%s: ndata = %d uses %d of its %d numbers. After locus 1, a locus has only its root's height.",
-            *(path, n_loci, wanted, len(numbers)),
-        )
+        hint = "After locus 1, a locus has only its root's height."
+        log.warning("%s: ndata = %d uses %d of its %d numbers. %s", path, n_loci, wanted, len(numbers), hint)
     heights = np.array([0.0] * tree.n_tips + numbers[1 : tree.n_tips])
     roots = np.array([numbers[1], *numbers[tree.n_tips : wanted]])
     if not (np.isfinite(numbers[:wanted]).all() and roots.min() > 0):

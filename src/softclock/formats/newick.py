@@ -215,8 +215,8 @@ def quote(name: str) -> str:
 def format_newick(
     tree: Tree,
     lengths: Floats | None = None,
-    labels: Sequence[str] | Mapping[int, str] | None = None,
-    comments: Sequence[str] | Mapping[int, str] | None = None,
+    labels: Mapping[int, str] | None = None,
+    comments: Mapping[int, str] | None = None,
     *,
     number_format: str = ".12g",
     space: str = "",
@@ -227,12 +227,10 @@ def format_newick(
     Lengths, labels and comments go by node. A tip's label replaces its name; comments get their square brackets
     here. The root's length, and any that is NaN, is left out. `space` follows each comma and colon.
     """
-    texts = [*tree.names, *[""] * len(tree.internal)]
-    for node, label in _by_node(labels):
-        texts[node] = label
-    texts = [quoted(text) for text in texts]
-    for node, comment in _by_node(comments):
-        texts[node] += f"[{comment}]"
+    labels, names = labels or {}, [*tree.names, *[""] * len(tree.internal)]
+    texts = [quoted(labels.get(node) or name) for node, name in enumerate(names)]
+    for node, comment in (comments or {}).items():
+        texts[node] += f"[{comment}]" if comment else ""
     if lengths is not None:
         for node, length in enumerate(np.asarray(lengths, dtype=float).tolist()):
             if node != tree.root and not math.isnan(length):
@@ -253,8 +251,3 @@ def format_newick(
             unclosed.append(node)
     parts.extend(")" + texts[node] for node in reversed(unclosed[1:]))
     return "".join(parts) + ";"
-
-
-def _by_node(texts: Sequence[str] | Mapping[int, str] | None) -> list[tuple[int, str]]:
-    pairs = texts.items() if isinstance(texts, Mapping) else enumerate(texts or ())
-    return [(node, text) for node, text in pairs if text]

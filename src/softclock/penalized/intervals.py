@@ -30,16 +30,16 @@ def resample(best: Fit, replicates: int, seed: int, executor: Executor) -> Boots
     Drawn about the fit's expectations they would be smoothed twice, and the intervals could miss the estimate.
     """
     common = best.problem, best.estimator, seed
-    return _summarise(best, "parametric resamples", executor.map(_resampled_ages, range(replicates), *common))
+    return _summarise("parametric resamples", executor.map(_resampled_ages, range(replicates), *common))
 
 
 def bootstrap(best: Fit, problems: Sequence[Problem], executor: Executor) -> BootstrapIntervals:
     """From trees of the same tips. A clade's interval comes from those that have it."""
-    return _summarise(best, "bootstrap trees", executor.map(_matched_ages, problems, best.problem, best.estimator))
+    return _summarise("bootstrap trees", executor.map(_matched_ages, problems, best.problem, best.estimator))
 
 
 def across_fits(best: Fit, fits: Sequence[Fit]) -> BootstrapIntervals:
-    return _summarise(best, "trees in the file", (_in_order_of(best.problem, other) for other in fits))
+    return _summarise("trees in the file", (_in_order_of(best.problem, other) for other in fits))
 
 
 def _resampled_ages(problem: Problem, estimator: Estimator, seed: int, replicate: int) -> Floats | str:
@@ -64,7 +64,7 @@ def _in_order_of(main: Problem, other: Fit) -> Floats:
     return np.where(nodes < 0, np.nan, other.ages[nodes])
 
 
-def _summarise(best: Fit, source: str, outcomes: Iterable[Floats | str]) -> BootstrapIntervals:
+def _summarise(source: str, outcomes: Iterable[Floats | str]) -> BootstrapIntervals:
     outcomes = list(outcomes)
     failures = tuple(outcome for outcome in outcomes if isinstance(outcome, str))
     ages = np.array([outcome for outcome in outcomes if not isinstance(outcome, str)])
@@ -75,7 +75,7 @@ def _summarise(best: Fit, source: str, outcomes: Iterable[Floats | str]) -> Boot
             f"In the first, {failures[0]}"
         )
     support = (~np.isnan(ages)).sum(axis=0)
-    limits = np.full((len(best.problem.tree.internal), 2), np.nan)
+    limits = np.full((len(support), 2), np.nan)
     ages.sort(axis=0)  # NaN goes last
     for count in np.unique(support[support >= FEWEST_REPLICATES]).tolist():
         limits[support == count] = np.quantile(ages[:count, support == count], [0.025, 0.975], axis=0).T

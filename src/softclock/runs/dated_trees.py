@@ -79,7 +79,7 @@ def format_figtree(result: Result) -> str:
 def mcmctree_newick(result: Result, intervals: np.ndarray | None = None) -> str:
     """With MCMCtree's spacing, which scripts match, and no clade names, which MCMCtreeR takes for node numbers."""
     tree = result.analysis.model.tree
-    labels = [printable(name).translate(_NO_BRACKETS) for name in tree.names]
+    labels = {tip: printable(name).translate(_NO_BRACKETS) for tip, name in enumerate(tree.names)}
     limits = () if intervals is None else zip(tree.internal, intervals.tolist(), strict=True)
     comments = {node: f"&95%HPD={{{lower:.6g}, {upper:.6g}}}" for node, (lower, upper) in limits}
     lengths = tree.durations(result.mean_ages)

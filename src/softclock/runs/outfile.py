@@ -20,7 +20,8 @@ _BRANCH_RATE = re.compile(r"r_(?:g(\d+)_)?n(\d+)")
 def format_outfile(result: Result) -> str:
     analysis, summary = result.analysis, result.summary
     tree = analysis.model.tree
-    numbers = [f"{node + 1}_{name}" for node, name in enumerate(tree.names)] + [str(node + 1) for node in tree.internal]
+    numbers = {node: str(node + 1) for node in tree.internal}
+    numbers |= {tip: f"{tip + 1}_{name}" for tip, name in enumerate(tree.names)}
     blocks = [f"SOFTCLOCK (version {__version__}) {analysis.settings.get('seqfile', '')}".rstrip(), result.verdict]
     blocks += [f"Warning: {printable(warning)}" for warning in result.warnings]
     for number, locus in enumerate(analysis.model.loci, 1):

@@ -227,13 +227,9 @@ class Result:
 
     def notable_rows(self, width: int) -> dict[int, str]:
         """The rows of `ages` that fit a screen, with their names: the root, then named, calibrated and large clades."""
-        model, names = self.analysis.model, self.analysis.clade_names
-        sizes = np.diff(model.tree.tip_range).ravel()
-        root = model.tree.root
-        ranked = sorted(
-            model.tree.internal,
-            key=lambda node: (node != root, node not in names, node not in model.calibrations, -sizes[node]),
-        )
+        tree, named, calibrated = self.analysis.model.tree, self.analysis.clade_names, self.analysis.model.calibrations
+        root, sizes = tree.root, np.diff(tree.tip_range).ravel()
+        ranked = sorted(tree.internal, key=lambda n: (n != root, n not in named, n not in calibrated, -sizes[n]))
         return {node - root: node_name(self.analysis, node, width) for node in sorted(ranked[:_SCREEN_ROWS])}
 
 

@@ -24,6 +24,7 @@ FILE_NAME = "draws.npz"
 FORMAT_VERSION = 2
 _ANALYSIS_FIELDS = ("name", "outfile", "mcmcfile", "print_level", "seed_drawn", "settings")
 _RESULT_FIELDS = ("partial", "gave_up", "timings", "imported", "runs")
+_DRAWS_FIELDS = ("columns", "thinning", "burnin", "walkers")
 
 
 def save_result(path: Path, result: Result) -> None:
@@ -46,10 +47,7 @@ def save_result(path: Path, result: Result) -> None:
         "fossil_errors": result.fossil_errors and list(result.fossil_errors.items()),
         **{name: getattr(analysis, name) for name in _ANALYSIS_FIELDS},
         **{name: getattr(result, name) for name in _RESULT_FIELDS},
-        **{
-            name: {field: getattr(draws, field) for field in ("columns", "thinning", "burnin", "walkers")}
-            for name, draws in samples.items()
-        },
+        **{name: {field: getattr(draws, field) for field in _DRAWS_FIELDS} for name, draws in samples.items()},
     }
     text = json.dumps(description, default=lambda number: number.tolist())
     arrays: dict[str, Any] = {name: draws.values for name, draws in samples.items()}
