@@ -49,7 +49,7 @@ def _say_once(level: int, message: str, *details: object) -> None:
 def _field_names(item: Any) -> list[object]:
     """Of the named tuples within a type. It prints without them, and they may be defined above the kernel's layer."""
     if isinstance(item, numba.types.Type):
-        return _field_names(item.key)
+        return [] if isinstance(item, numba.types.Array) else _field_names(item.key)
     if isinstance(item, tuple):
         return [names for part in item for names in _field_names(part)]
     return [(item.__module__, item._fields)] if hasattr(item, "_fields") else []
