@@ -254,13 +254,12 @@ class Chains:
         shares = progress.times_wrong / progress.n_recorded
         return {node: float(shares[node - model.tree.root]) for node in fallible_nodes(model)}
 
-    def further_positions(self, n_positions: int, thinning: int) -> Iterator[Floats]:
-        """Batch after batch, from where the chains stand; the run itself does not move."""
+    def further_positions(self, sizes: Iterable[int], thinning: int) -> Iterator[Floats]:
+        """Batches of at least these sizes, from where the chains stand; the run itself does not move."""
         chains = self.progress.chains
         blocks = cut_blocks(self.sampler.moves, self._variances) if self.corrected else None
-        plan = Round(0, -(-n_positions // len(chains)) * thinning, thinning, 0.0)
-        while True:
-            results = list(self._run(chains, plan, blocks, None))
+        for size in sizes:
+            results = list(self._run(chains, Round(0, -(-size // len(chains)) * thinning, thinning, 0.0), blocks, None))
             chains = tuple(result.chain for result in results)
             yield np.concatenate([result.draws for result in results])
 

@@ -30,8 +30,9 @@ def batch_shares(values: Floats, n_batches: int = N_BATCHES) -> Floats:
 
 
 def slowest(values: Floats, judged: Ints, watched: tuple[int, ...] = ()) -> list[int]:
-    order = np.argsort(batch_shares(values[:, :, judged], min(4 * N_BATCHES, values.shape[1])))
-    return sorted({*judged[order[-N_WATCHED:]].tolist(), *watched})
+    """The columns that are likeliest to fail: by their effective size, and by R-hat, which compares half chains."""
+    orders = (np.argsort(batch_shares(values, min(n, values.shape[1]))[judged]) for n in (4 * N_BATCHES, 2))
+    return sorted({*watched, *(column for order in orders for column in judged[order[-N_WATCHED:]].tolist())})
 
 
 def fewest_draws(ess: int, n_chains: int) -> int:

@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +38,7 @@ from softclock.sampling.stopping import N_BATCHES, batch_shares
 BEYOND_REPAIR, LONGEST_FOR_ARCSIN = 0.5, 10
 LARGE_SHIFT, LARGE_WIDENING = 0.5, 1.5  # of a mean, in exact posterior standard deviations; of that deviation
 CHANCE = 3.5  # standard errors
-PILOT, BATCH, MOST_SCORED = 25, 100, 2000  # draws
+PILOT, BATCH, MOST_SCORED = 24, 100, 2000  # draws
 # Scoring is right to first order only. Past this error in lnL, over the root of the number of branches, it is not.
 LARGEST_ERROR = 0.3
 QUICK_LIKELIHOOD = 1e-4  # seconds; with a slower one the brief sample is of the surrogate, expanded at its own mean
@@ -150,10 +150,8 @@ def _scores(chains: Chains, parameters: list[Floats]) -> Iterator[_Scores]:
     n_branches = sum(locus.tree.n_branches for locus in model.loci)
     columns = {name: place for name, place in chains.tuned_columns.items() if name != "lnL"}
     errors, values = np.zeros(0), np.zeros((0, len(columns)))
-    batches = chains.further_positions(BATCH, max(round(chains.progress.autocorrelation_time / 3), 1))
-    first = next(batches)
-    pilot = np.arange(len(first)) % (BATCH // PILOT) == 0
-    for positions in chain([first[pilot], first[~pilot]], batches):
+    sizes = chain([PILOT, BATCH - PILOT], repeat(BATCH))
+    for positions in chains.further_positions(sizes, max(round(chains.progress.autocorrelation_time / 3), 1)):
         drawn = zip(*map(target.coordinates, positions), strict=True)
         points = [[np.append(point, own) for point in each] for each, own in zip(drawn, parameters, strict=True)]
         exact = sum(chains.executor.map(_exact, zip(model.loci, points, strict=True), model.substitution))

@@ -43,7 +43,7 @@ def averaged_limit(
 
     seed, n_sets = analysis.chain.seed, max((analysis.chain.ess or 1000) // ESS_PER_SET, FEWEST_SETS)
     chains = sampled.chains or finished_chains(analysis.model, ChainSettings(seed, ess=TUNING_ESS), executor)
-    positions = next(chains.further_positions(n_sets, max(round(chains.progress.autocorrelation_time), 1)))
+    positions = next(chains.further_positions([n_sets], max(round(chains.progress.autocorrelation_time), 1)))
     points = zip(chains.target.coordinates(positions[0]), analysis.model.loci, strict=True)
     fixed = with_fixed_lengths(analysis, [point[: locus.tree.n_branches] for point, locus in points])
     fixed = replace(fixed, chain=ChainSettings(seed + 1, ess=TUNING_ESS))
