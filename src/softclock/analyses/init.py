@@ -17,6 +17,7 @@ from softclock.formats.findings import Findings, Species, counted
 from softclock.formats.newick import parse_newick
 from softclock.formats.partitions import holds_partitions
 from softclock.formats.text import read_text
+from softclock.model.clocks import CLOCKS
 from softclock.model.loci import Characters
 from softclock.model.substitution import DEFAULT_ALPHA_PRIOR, DEFAULT_KAPPA_PRIOR
 from softclock.runs.destination import Destination
@@ -38,7 +39,7 @@ _COMMENTS = {
     "ncatG": "classes of gamma rates",
     "kappa_gamma": "gamma prior (shape, rate) on the transition/transversion ratio",
     "alpha_gamma": "gamma prior on the shape of gamma rates",
-    "clock": "1: strict; 2: independent rates; 3: correlated rates",
+    "clock": "; ".join(f"{clock.key()}: {clock.summary}" for clock in CLOCKS),
     "BDparas": "birth, death and sampling, for uncalibrated ages",
     "rgene_gamma": "gamma prior on the mean rate per unit of time",
     "sigma2_gamma": "gamma prior on how much rates vary among branches",

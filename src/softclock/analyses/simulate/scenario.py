@@ -145,7 +145,7 @@ def stated_scenario(options: Options, overrides: dict[str, object]) -> Scenario:
         loci.append(LocusPlan(LocusTree.of(tree), options.characters, mu[-1], sigma2[-1], np.zeros(0), None))
 
     exact = tree.n_tips <= _MOST_EXACT_TIPS or options.characters or n_sites < max(2 * tree.n_tips, DUMMY_SITES)
-    chosen = {"treefile": "calibrated.tree", "usedata": "1" if exact else "2", "clock": str(clock.number or clock.name)}
+    chosen = {"treefile": "calibrated.tree", "usedata": "1" if exact else "2", "clock": clock.key()}
     priors = {"BDparas": "1 1 0 conditional", "rgene_gamma": _gamma_around(mu.mean())}
     if not clock.relaxed:
         options.refuse(["sigma2"], "rates do not vary under the strict clock")

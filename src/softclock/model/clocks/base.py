@@ -36,6 +36,11 @@ class Clock:
         if self.relaxed != (self.sigma2_prior is not None):
             raise ValueError(f"the {self.name} clock {'needs a' if self.relaxed else 'takes no'} prior on sigma2")
 
+    @classmethod
+    def key(cls) -> str:
+        """As a control file has it, and so that MCMCtree reads it where it can."""
+        return str(cls.number or cls.name)
+
     @staticmethod
     def draw(tree: Tree, ages: Floats, sigma2: float, rng: np.random.Generator) -> Floats:
         """The rate on each node's branch, over mu. The root's entry is not read."""
