@@ -13,7 +13,7 @@ from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.sampling import stopping
 from softclock.sampling.adaptation.cost import likelihood_seconds
-from softclock.sampling.adaptation.modes import find_modes, fit_mode, modes_of
+from softclock.sampling.adaptation.modes import find_modes, fit_mode, is_in_conflict, modes_of
 from softclock.sampling.adaptation.schedule import carried
 from softclock.sampling.adaptation.surrogate import cut_blocks, first_variances, revise_variances
 from softclock.sampling.diagnostics import Diagnostics
@@ -70,7 +70,7 @@ class Chains:
             position = start(self.target, self.quadratics.loci, rng, by_clock=index % 2 == 1)
             chains.append(Chain(position, dict(rng.bit_generator.state)))
         repeats, kept = np.ones(len(self.target.model.free_ages.groups)), tuple(chains[: self.settings.chains])
-        return Progress(seed, kept, chains[0].position, repeats, modes=self._modes(chains), end=FIRST_WINDOWS[0])
+        return Progress(seed, kept, chains[0].position, repeats, modes=self._modes(chains, None), end=FIRST_WINDOWS[0])
 
     def _quadratics(self, expansion: Floats | None) -> Quadratics:
         return Quadratics.of(self.target, expansion, self.executor, self.corrected)
@@ -189,7 +189,7 @@ class Chains:
             expand = in_time and self._distance(progress.expansion, centre) > STALE_EXPANSION
             settled = settled and not expand
         modes = progress.modes
-        if modes is None and (modes := self._modes(progress.chains)) is not None and len(modes) > 1:
+        if modes is None and (modes := self._modes(progress.chains, progress.expansion)) is not None and len(modes) > 1:
             settled = False
         done = window >= len(FIRST_WINDOWS) and (settled or out_of_time)
         if done:
@@ -212,10 +212,13 @@ class Chains:
             log_length_sums=None,
         )
 
-    def _modes(self, chains: Iterable[Chain]) -> Floats | None:
+    def _modes(self, chains: Iterable[Chain], expansion: Floats | None) -> Floats | None:
         positions = [chain.position for chain in chains]
-        found = find_modes(self.target, self.quadratics, self.normaliser, positions, self.settings.seed, self.executor)
-        return np.array([fit_mode(self.target, each) for each in found]) if found else None
+        if not any(is_in_conflict(self.target, position) for position in positions):
+            return None
+        quadratics = self._quadratics(None) if self.corrected and expansion is not None else self.quadratics
+        found = find_modes(self.target, quadratics, self.normaliser, positions, self.settings.seed, self.executor)
+        return np.array([fit_mode(self.target, each) for each in found])
 
     def _distance(self, first: Floats | None, second: Floats) -> float:
         """The mean square difference of two positions' log lengths, in standard errors."""

@@ -14,7 +14,7 @@ from softclock.errors import AnalysisError, InputError
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.sampling import stopping
-from softclock.sampling.adaptation.modes import find_modes
+from softclock.sampling.adaptation.modes import find_modes, is_in_conflict
 from softclock.sampling.diagnostics import diagnose
 from softclock.sampling.draws import Draws
 from softclock.sampling.ensemble_move import CrankNicolsonMove, MixtureMove
@@ -93,8 +93,9 @@ class _Ensemble:
         moves = [(self.move, 1 - EVOLUTION_SHARE), (emcee.moves.DEMove(live_dangerously=True), EVOLUTION_SHARE)]
         if len(target.model.calibrations) > 1 and target.model.constraints.tip_ages is None:
             moves.append((emcee.moves.MHMove(lambda walkers, _: self.posterior.jump(walkers, self.rng)), JUMP_SHARE))
-        positions = [start(target, quadratics.loci, np.random.default_rng(settings.seed), by_clock=True)]
-        if len(modes := find_modes(target, quadratics, None, positions, settings.seed, executor)) > 1:
+        position = start(target, quadratics.loci, np.random.default_rng(settings.seed), by_clock=True)
+        search = is_in_conflict(target, position)
+        if search and len(modes := find_modes(target, quadratics, None, [position], settings.seed, executor)) > 1:
             moves.append((MixtureMove([np.array(list(map(self.posterior.head, each))) for each in modes], self.rng), 1))
         self.sampler = emcee.EnsembleSampler(*starts.shape, self.posterior, moves=moves, vectorize=True)
         self.kept: list[Floats] = []  # walker x column

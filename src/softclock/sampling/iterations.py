@@ -14,6 +14,8 @@ from softclock.sampling.posterior.rates import sum_over_loci
 from softclock.sampling.posterior.state import State, copy_state
 from softclock.sampling.posterior.update import write_position
 
+MODE_JUMPS = 4  # in each iteration
+
 
 class Round(NamedTuple):
     first: int  # the number of its first iteration
@@ -55,7 +57,7 @@ def iterate(
                 if jump_with_fossils(state, fossils, jump, entries, rng):
                     _correct_all(state, correction, rng)
         if modes is not None:
-            for _ in range(len(modes.regressions)):
+            for _ in range(MODE_JUMPS):
                 _back_up(state, correction)
                 if jump_between_modes(state, modes, fossils, rng):
                     _correct_all(state, correction, rng)

@@ -10,11 +10,15 @@ import reference_posterior as reference
 from scipy import integrate, stats
 from small_models import SIX, assert_mean, model_of, with_sigma2_prior
 
+from softclock.analyses.evolving import evolve_alignment
+from softclock.analyses.hessian import fit_loci
 from softclock.model.calibrations import Calibration
 from softclock.model.loci import BranchFit
 from softclock.model.priors import LocusPrior
 from softclock.model.specification import FossilError, Likelihood
+from softclock.model.substitution import Substitution
 from softclock.model.time_priors import BirthDeath
+from softclock.parallel import Executor
 from softclock.sampling.ensemble import run_ensemble
 from softclock.sampling.sample import finished_chains, sample
 from softclock.sampling.settings import ChainSettings
@@ -140,3 +144,13 @@ def test_modes_that_differ_in_sigma2_get_their_weights(sampler, seed):
     sigma2 = (run_ensemble(model, settings).draws if sampler == "emcee" else sample(model, settings))["sigma2"]
     assert 0.1 < expected < 0.9 and ((sigma2 > 0.002) & (sigma2 < 0.01)).mean() < 0.005
     assert (sigma2 > 0.005).mean() == pytest.approx(expected, abs=4 * np.sqrt(0.25 / 600 + 0.25 / 5000))
+
+
+def test_the_exact_likelihood_weighs_them_as_its_close_approximation_does():
+    model, rng = against_the_clock(), np.random.default_rng(1)
+    (locus,), substitution = model.loci, Substitution()
+    data = evolve_alignment(locus.tree, substitution, locus.fit.lengths, np.zeros(0), 2_000_000, rng)
+    model = replace(model, loci=(replace(locus, data=data, fit=None),), substitution=substitution)
+    models = replace(model, likelihood=Likelihood.EXACT), fit_loci(model, Executor(1)).model
+    exact, approximate = ((sample(each, ChainSettings(1, ess=400))["sigma2"] > 0.005).mean() for each in models)
+    assert 0.1 < approximate < 0.9 and exact == pytest.approx(approximate, abs=4 * np.sqrt(0.5 / 400))

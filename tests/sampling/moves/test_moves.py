@@ -115,7 +115,7 @@ def test_move_keeps_the_posterior(clock, role):
     target, state, moves, entries, positions, weights = setting(clock)
     moves, rng = moves[moves["key"] >> 48 == [*ROLES, "modes"].index(role)], np.random.default_rng(7)
     modes, moved = two_modes(target, positions) if role == "modes" else None, positions.copy()
-    sweeps = SWEEPS * (10 if modes else 1)  # tuning at random leaves few such jumps accepted
+    sweeps = SWEEPS * (5 if modes else 1)  # tuning at random leaves few such jumps accepted
     plan, nothing = Round(0, sweeps, sweeps + 1, 0.0), np.zeros((0, 1))
     for position in moved:
         evaluate_at(state, position)

@@ -36,9 +36,7 @@ def find_modes(
     seed: int,
     executor: Executor,
 ) -> list[Floats]:
-    """Positions in each; none unless one of the chains' `positions` is clock-like against a calibration."""
-    if not any(_is_in_conflict(target, position) for position in positions):
-        return []
+    """Positions in each. The pilots start from `positions` and elsewhere, and need concave quadratics."""
     pilots = []
     for index in range(len(positions) + N_STARTS):
         rng = np.random.Generator(np.random.PCG64([seed, index, N_STARTS]))
@@ -66,7 +64,8 @@ def fit_mode(target: Target, positions: Floats) -> Floats:
     return np.column_stack([points.mean(axis=0), fit.on_mu, fit.on_parent, deviations])
 
 
-def _is_in_conflict(target: Target, position: Floats) -> bool:
+def is_in_conflict(target: Target, position: Floats) -> bool:
+    """Clock-like against a calibration. Only then is the search worth its time."""
     model, ages = target.model, target.ages(position)
     variance = target.variances(position).mean() * (ages[model.tree.root] if model.clock.inherited else 1)
     if not (model.clock.relaxed and model.uses_data and variance < CLOCK_LIKE):

@@ -116,7 +116,7 @@ class Schedule:
         tries = np.append(repeats.round(), 1)[self.free_ages.group_of]  # by node
         for group, node in enumerate(self.free_ages.leaders.tolist()):
             calibration = self.model.calibrations.get(node)
-            # Bounds, and the conditional prior's jumps, keep a calibrated node's steps short.
+            # Bounds, and the conditional prior's discontinuities, keep a calibrated node's steps short.
             self._add("age", group, repeats=tries[node] + bool(calibration), **self._for_ages({group: 1.0}))
             if len(weights := followers.get(group, {})) > 1:
                 self._add("followers", group, repeats=tries[node], **self._for_ages(weights))
