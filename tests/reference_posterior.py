@@ -73,6 +73,9 @@ def log_clock(model, ages, log_rates, sigma2):
     tree = model.tree
     if model.clock.name == "independent":
         return stats.norm(log_rates[tree.root] - sigma2 / 2, math.sqrt(sigma2)).logpdf(log_rates[tree.upward]).sum()
+    if model.clock.name == "gamma":
+        law = stats.gamma(1 / sigma2, scale=sigma2 * math.exp(log_rates[tree.root]))
+        return (law.logpdf(np.exp(log_rates[tree.upward])) + log_rates[tree.upward]).sum()
     halves, total = tree.durations(ages) / 2, 0.0
     for node in tree.internal:
         pair = tree.children[node]

@@ -12,6 +12,8 @@ REFERENCES = {
     "estimation. J Syst Evol 51:30-43.",
     "dos Reis et al. 2014": "dos Reis M, Zhu T, Yang Z (2014). The impact of the rate prior on Bayesian estimation of "
     "divergence times with multiple loci. Syst Biol 63:555-565.",
+    "Drummond et al. 2006": "Drummond AJ, Ho SYW, Phillips MJ, Rambaut A (2006). Relaxed phylogenetics and dating with "
+    "confidence. PLoS Biol.",
     "Felsenstein 1981": "Felsenstein J (1981). Evolutionary trees from DNA sequences: a maximum likelihood approach. "
     "J Mol Evol 17:368-376.",
     "Foreman-Mackey et al. 2013": "Foreman-Mackey D, Hogg DW, Lang D, Goodman J (2013). emcee: the MCMC hammer. "
@@ -33,6 +35,8 @@ REFERENCES = {
     "analysis of Bayesian models in Python. J Open Source Softw.",
     "Le & Gascuel 2008": "Le SQ, Gascuel O (2008). An improved general amino acid replacement matrix. "
     "Mol Biol Evol 25:1307-1320.",
+    "Lepage et al. 2007": "Lepage T, Bryant D, Philippe H, Lartillot N (2007). A general comparison of relaxed "
+    "molecular clock models. Mol Biol Evol.",
     "Rannala & Yang 2007": "Rannala B, Yang Z (2007). Inferring speciation times under an episodic molecular clock. "
     "Syst Biol 56:453-466.",
     "Shih & Matzke 2013": "Shih PM, Matzke NJ (2013). Primary endosymbiosis events date to the later Proterozoic with "

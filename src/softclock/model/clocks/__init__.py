@@ -2,11 +2,12 @@
 
 from softclock.model.clocks.base import Clock
 from softclock.model.clocks.correlated import CorrelatedRates
+from softclock.model.clocks.gamma import GammaRates
 from softclock.model.clocks.independent import IndependentRates
 from softclock.model.clocks.strict import StrictClock
 from softclock.model.dispatch import dispatcher
 
-CLOCKS: tuple[type[Clock], ...] = (StrictClock, IndependentRates, CorrelatedRates)
+CLOCKS: tuple[type[Clock], ...] = (StrictClock, IndependentRates, CorrelatedRates, GammaRates)
 
 log_constant = dispatcher(CLOCKS, "log_constant")
 branch_log_density = dispatcher(CLOCKS, "branch_log_density")
