@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 
 from softclock.errors import AnalysisError
 from softclock.penalized.cross_validation import cross_validate
-from softclock.penalized.elimination import Workspace, eliminate
+from softclock.penalized.elimination import Factors, eliminate
 from softclock.penalized.fit import fit
 from softclock.penalized.objective import TRACE, Terms, evaluate
 from softclock.penalized.problem import CLOCK, Estimator, Method, Settings
@@ -94,7 +94,7 @@ def test_elimination_gives_the_decrement_of_finite_differences(logarithmic, shap
         return np.array([(evaluate(terms, at + step) - evaluate(terms, at - step)) / 2e-3 for step in steps])
 
     hessian = np.array([(slopes(point + step) - slopes(point - step)) / 2e-3 for step in steps])
-    work = Workspace.of(terms)
+    work = Factors.of(terms)
     work.held[:] = problem.fixed
     expected = slopes(point) @ np.linalg.solve(hessian, slopes(point))
     assert eliminate(terms, work, point, 0.0, True) == pytest.approx(expected, rel=1e-3)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import chdtrc
 
-from softclock.analyses.run.root_check import Phylogram, own_dates
+from softclock.analyses.run.root_check import RootedLengths, own_dates
 from softclock.analyses.writing import destination_of
 from softclock.arrays import Floats
 from softclock.config.data import DUMMY_SITES, species_with_data
@@ -167,7 +167,7 @@ def _freedom(tip_ages: Floats | None, locus: Locus) -> int:
 def _test_locus(substitution: Substitution | None, tip_ages: Floats | None, locus: Locus) -> LocusTest:
     free, freedom = fit_branches(locus, substitution), _freedom(tip_ages, locus)
     clock = fit_clock(locus, substitution, free, own_dates(locus, tip_ages)) if freedom else free
-    tree, lengths, found, first = Phylogram.of(locus, free.lengths, tip_ages)
+    tree, lengths, found, first = RootedLengths.of(locus, free.lengths, tip_ages)
     # The root slides along its branch to where the tips best fit a clock.
     lengths[tree.children[tree.root][1]] += lengths[first] - found.places[first]
     lengths[first] = found.places[first]

@@ -49,7 +49,7 @@ def _call_and_show(arguments: Namespace) -> int:
     return _show(_call(arguments), arguments)
 
 
-class Command(NamedTuple):
+class Subcommand(NamedTuple):
     summary: str
     add_arguments: Callable[[ArgumentParser], None]
     execute: Callable[[Namespace], int] = _call_and_show  # gives the exit status
@@ -209,21 +209,21 @@ def _paper(arguments: Namespace) -> int:
 
 
 COMMANDS = {
-    "run": Command("Bayesian dating from an MCMCtree control file", _sampling_arguments),
-    "check": Command("read everything, sample nothing, and say how it was understood", _sampling_arguments, _check),
-    "init": Command("write a control file for an alignment and a tree", _init_arguments, _init),
-    "example": Command("copy out a bundled example", _example_arguments, _example),
-    "hessian": Command("branch lengths, gradient and Hessian, as out.BV", _fitting_arguments),
-    "clock-test": Command("likelihood-ratio test of the strict clock", _fitting_arguments),
-    "infinite-sites": Command(
+    "run": Subcommand("Bayesian dating from an MCMCtree control file", _sampling_arguments),
+    "check": Subcommand("read everything, sample nothing, and say how it was understood", _sampling_arguments, _check),
+    "init": Subcommand("write a control file for an alignment and a tree", _init_arguments, _init),
+    "example": Subcommand("copy out a bundled example", _example_arguments, _example),
+    "hessian": Subcommand("branch lengths, gradient and Hessian, as out.BV", _fitting_arguments),
+    "clock-test": Subcommand("likelihood-ratio test of the strict clock", _fitting_arguments),
+    "infinite-sites": Subcommand(
         "the posterior's limit for infinitely long sequences", _infinite_sites_arguments, _infinite_sites
     ),
-    "uncertainty": Command("the fossils' and the sequences' shares of each date's uncertainty", _sampling_arguments),
-    "finite-sites": Command("interval widths against sequence length", _finite_sites_arguments),
-    "compare": Command("several priors, calibrations or clocks side by side", _compare_arguments, _compare),
-    "evidence": Command("marginal likelihoods and Bayes factors", _evidence_arguments),
-    "simulate": Command("alignments from a time tree", _simulate_arguments, _simulate),
-    "pl": Command("penalized likelihood, from a treePL, r8s or MCMCtree control file", _pl_arguments),
-    "report": Command("summaries, figures and the report again from saved draws", _report_arguments),
-    "paper": Command("recompute the tables and figures of dos Reis & Yang (2013)", _paper_arguments, _paper),
+    "uncertainty": Subcommand("the fossils' and the sequences' shares of each date's uncertainty", _sampling_arguments),
+    "finite-sites": Subcommand("interval widths against sequence length", _finite_sites_arguments),
+    "compare": Subcommand("several priors, calibrations or clocks side by side", _compare_arguments, _compare),
+    "evidence": Subcommand("marginal likelihoods and Bayes factors", _evidence_arguments),
+    "simulate": Subcommand("alignments from a time tree", _simulate_arguments, _simulate),
+    "pl": Subcommand("penalized likelihood, from a treePL, r8s or MCMCtree control file", _pl_arguments),
+    "report": Subcommand("summaries, figures and the report again from saved draws", _report_arguments),
+    "paper": Subcommand("recompute the tables and figures of dos Reis & Yang (2013)", _paper_arguments, _paper),
 }

@@ -10,7 +10,7 @@ import numpy as np
 from softclock.arrays import Floats, Ints
 from softclock.errors import AnalysisError
 from softclock.parallel import Executor
-from softclock.penalized.elimination import Workspace
+from softclock.penalized.elimination import Factors
 from softclock.penalized.fit import LEAP, Fit, search
 from softclock.penalized.newton import CONVERGED, minimise
 from softclock.penalized.objective import Terms
@@ -166,7 +166,7 @@ def _predict(problem: Problem, task: tuple[Estimator, Floats, Floats, Ints]) -> 
     """Tip x locus: the counts expected from fits without them; NaN from the first such fit that fails."""
     estimator, ages, rates, tips = task
     tree, terms = problem.tree, Terms.of(problem, estimator)
-    spaces = Workspace.of(terms), Workspace.of(terms)
+    spaces = Factors.of(terms), Factors.of(terms)
     start = terms.point(ages, rates)
     expected = np.full((len(tips), problem.n_loci), np.nan)
     for row, tip in enumerate(tips.tolist()):

@@ -21,7 +21,7 @@ from softclock.penalized.objective import Terms, count_loci, misfit_derivatives
 from softclock.penalized.problem import upward
 
 
-class Workspace(NamedTuple):
+class Factors(NamedTuple):
     rows: Floats  # node x own unknown x (own unknown, parent's unknown, gradient)
     tension: Floats  # node x locus: the penalty's derivative by the level, where it is weak
     held: Bools  # ages that take no step
@@ -29,7 +29,7 @@ class Workspace(NamedTuple):
     trial: Floats  # a point
 
     @classmethod
-    def of(cls, terms: Terms) -> "Workspace":
+    def of(cls, terms: Terms) -> "Factors":
         nodes, loci = terms.counts.shape
         step, trial = np.zeros((nodes, loci + 1)), np.zeros((nodes, loci + 1 + loci * terms.weak))
         rows = np.zeros((nodes, loci + 1, 2 * loci + 3))
@@ -122,7 +122,7 @@ def level_slope(terms: Terms, level: float, duration: float) -> float:
 
 
 @inline_kernel
-def _add_branch(terms: Terms, work: Workspace, front: Front, point: Floats, damping: float) -> None:
+def _add_branch(terms: Terms, work: Factors, front: Front, point: Floats, damping: float) -> None:
     node, parent, loci = front.node, front.parent, front.width - 1
     duration, stiffness = point[parent, loci] - point[node, loci], 2 * terms.stiffness[node]
     for locus in range(loci):
@@ -171,7 +171,7 @@ def _pivot(front: Front, own: int) -> float:
 
 
 @bare_kernel
-def eliminate(terms: Terms, work: Workspace, point: Floats, damping: float, ages_move: bool) -> float:
+def eliminate(terms: Terms, work: Factors, point: Floats, damping: float, ages_move: bool) -> float:
     """The pass up. Gives the squared Newton decrement, or NaN if the Hessian is not positive definite."""
     loci, nodes = count_loci(terms.several), terms.parent.size
     work.rows.fill(0.0)
@@ -196,7 +196,7 @@ def eliminate(terms: Terms, work: Workspace, point: Floats, damping: float, ages
 
 
 @inline_kernel
-def response(work: Workspace, node: int, parent: int, own: int, width: int, length: float) -> float:
+def response(work: Factors, node: int, parent: int, own: int, width: int, length: float) -> float:
     """For the pass down: an unknown's best step, given `work.step` for the unknowns after it.
 
     `length` scales the gradient. For a held age, whose row was not divided, this is the force on it.

@@ -9,7 +9,7 @@ import numpy as np
 
 from softclock.arrays import Floats
 from softclock.errors import AnalysisError
-from softclock.penalized.elimination import Workspace
+from softclock.penalized.elimination import Factors
 from softclock.penalized.newton import CONVERGED, RAN_AWAY, minimise
 from softclock.penalized.objective import Terms, evaluate, saturated_misfit
 from softclock.penalized.problem import CLOCK, Estimator, Method, Problem
@@ -85,7 +85,7 @@ def search(
     if estimator.method == Method.NPRS and estimator.logarithmic and (problem.counts == 0).any():
         raise AnalysisError("a branch without substitutions has no log rate under NPRS; use the additive penalty")
     terms = Terms.of(problem, estimator)
-    spaces = Workspace.of(terms), Workspace.of(terms)
+    spaces = Factors.of(terms), Factors.of(terms)
     root = problem.tree.root
     optima: list[tuple[float, Floats]] = []
     affordable = max(STARTED_NODES // problem.tree.n_nodes, FEWEST_STARTS)

@@ -4,7 +4,7 @@ import math
 
 from softclock.arrays import Floats
 from softclock.jit import bare_kernel, inline_kernel
-from softclock.penalized.elimination import Workspace, eliminate, level_is_free, level_slope, response
+from softclock.penalized.elimination import Factors, eliminate, level_is_free, level_slope, response
 from softclock.penalized.objective import Terms, count_loci, evaluate
 
 CONVERGED, RAN_AWAY, STALLED = range(3)
@@ -27,7 +27,7 @@ def _copy(source: Floats, target: Floats) -> None:
 
 
 @inline_kernel
-def _solve_levels(terms: Terms, work: Workspace, node: int, length: float) -> None:
+def _solve_levels(terms: Terms, work: Factors, node: int, length: float) -> None:
     """Fill in a node's steps in its level unknowns, once that in its age is known."""
     loci, parent = count_loci(terms.several), terms.parent[node]
     for locus in range(loci - 1, -1, -1):
@@ -36,7 +36,7 @@ def _solve_levels(terms: Terms, work: Workspace, node: int, length: float) -> No
 
 
 @inline_kernel
-def _step_levels(terms: Terms, work: Workspace, point: Floats, node: int) -> None:
+def _step_levels(terms: Terms, work: Factors, point: Floats, node: int) -> None:
     """Turn the steps in a node's level unknowns into those in its levels, to first order."""
     loci, parent = count_loci(terms.several), terms.parent[node]
     if parent < 0:
@@ -50,7 +50,7 @@ def _step_levels(terms: Terms, work: Workspace, point: Floats, node: int) -> Non
 
 
 @bare_kernel
-def _review_bounds(terms: Terms, work: Workspace, point: Floats, release: bool) -> tuple[bool, float]:
+def _review_bounds(terms: Terms, work: Factors, point: Floats, release: bool) -> tuple[bool, float]:
     """Follow the full step. Hold ages that it takes out from a bound; with `release`, free those that pull inward.
 
     Gives whether any changed, and the share of the step at which the first new bound is met.
@@ -95,7 +95,7 @@ def _limited(log_step: float) -> float:
 
 
 @bare_kernel
-def _advance(terms: Terms, work: Workspace, point: Floats, out: Floats, length: float, ages_move: bool) -> float:
+def _advance(terms: Terms, work: Factors, point: Floats, out: Floats, length: float, ages_move: bool) -> float:
     """The pass down, which takes `length` of the step as far as is safe. Gives the greatest relative change.
 
     Where a node is cut short, those below it respond to what it really did.
@@ -135,7 +135,7 @@ def _advance(terms: Terms, work: Workspace, point: Floats, out: Floats, length: 
 
 
 @bare_kernel
-def _settle_rates(terms: Terms, work: Workspace, point: Floats, value: float) -> float:
+def _settle_rates(terms: Terms, work: Factors, point: Floats, value: float) -> float:
     """The best rates for the ages. At low smoothing this is what lets steps follow the curved valley."""
     ages_move = terms.root < 0  # False, but not as a literal, for which numba would compile the callees again
     for _ in range(40):
@@ -159,7 +159,7 @@ def _settle_rates(terms: Terms, work: Workspace, point: Floats, value: float) ->
 
 
 @inline_kernel
-def _hold_on_bounds(terms: Terms, work: Workspace, point: Floats) -> bool:
+def _hold_on_bounds(terms: Terms, work: Factors, point: Floats) -> bool:
     """Gives whether any age has a bound that it may meet or leave."""
     loci, bounded = count_loci(terms.several), False
     for node in range(terms.parent.size):
@@ -170,7 +170,7 @@ def _hold_on_bounds(terms: Terms, work: Workspace, point: Floats) -> bool:
 
 
 @inline_kernel
-def _pin_scale(terms: Terms, work: Workspace, point: Floats) -> None:
+def _pin_scale(terms: Terms, work: Factors, point: Floats) -> None:
     """Where stretching the tree changes nothing and no bound stops it, the equations need one age held."""
     for node in range(terms.parent.size):
         if work.held[node] and point[node, count_loci(terms.several)] > 0:
@@ -179,7 +179,7 @@ def _pin_scale(terms: Terms, work: Workspace, point: Floats) -> None:
 
 
 @bare_kernel
-def _plan(terms: Terms, work: Workspace, point: Floats, hint: float) -> tuple[float, float, float]:
+def _plan(terms: Terms, work: Factors, point: Floats, hint: float) -> tuple[float, float, float]:
     """Choose the ages to hold and the least damping that will do. Gives the decrement, the damping and the reach."""
     bounded = _hold_on_bounds(terms, work, point)
     ages_move = terms.root >= 0
@@ -206,7 +206,7 @@ def _plan(terms: Terms, work: Workspace, point: Floats, hint: float) -> tuple[fl
 
 @bare_kernel
 def minimise(
-    terms: Terms, work: Workspace, inner: Workspace, point: Floats, tolerance: float, oldest: float, warm: bool
+    terms: Terms, work: Factors, inner: Factors, point: Floats, tolerance: float, oldest: float, warm: bool
 ) -> int:
     """Move `point` to a minimum, and say how that went.
 

@@ -22,7 +22,7 @@ LARGE_DISTANCE, LARGE_GAIN = 0.4, 1.7
 FEWEST_TIPS, MOST_LOCI = 4, 9
 
 
-class Phylogram(NamedTuple):
+class RootedLengths(NamedTuple):
     """A locus's branch lengths, and how near to a clock each root would put them."""
 
     tree: Tree
@@ -31,7 +31,7 @@ class Phylogram(NamedTuple):
     given: int  # the node on whose branch the tree is rooted
 
     @classmethod
-    def of(cls, locus: Locus, branches: Floats, tip_ages: Floats | None) -> "Phylogram":
+    def of(cls, locus: Locus, branches: Floats, tip_ages: Floats | None) -> "RootedLengths":
         tree, lengths = locus.tree.tree, node_lengths(locus.tree, branches)
         found = rootings(tree, lengths, np.isin(locus.tree.tips, species_with_data(locus)), own_dates(locus, tip_ages))
         return cls(tree, lengths, found, tree.children[tree.root][0])
@@ -53,7 +53,7 @@ def root_warnings(model: Model, executor: Executor) -> Iterator[str]:
     ]
     loci = sorted(loci, key=lambda locus: -locus.tree.n_branches)[:MOST_LOCI]
     lengths = executor.map(free_lengths, loci, model.substitution)
-    fits = [Phylogram.of(locus, own, model.constraints.tip_ages) for locus, own in zip(loci, lengths, strict=True)]
+    fits = [RootedLengths.of(locus, own, model.constraints.tip_ages) for locus, own in zip(loci, lengths, strict=True)]
     if 2 * sum(fit.found.rates[fit.given] < 0 for fit in fits) > len(fits):
         yield (
             "Later tips are no further from the root than earlier ones, so their dates cannot measure the rate. See "
@@ -69,7 +69,7 @@ def root_warnings(model: Model, executor: Executor) -> Iterator[str]:
         )
 
 
-def _better_root(fit: Phylogram) -> tuple[tuple[str, ...], float, float] | None:
+def _better_root(fit: RootedLengths) -> tuple[tuple[str, ...], float, float] | None:
     """The smaller side of the best root, and the relative spreads of the given root and of that one."""
     tree, lengths, found, given = fit
     best = min(tree.upward, key=found.spreads.__getitem__)
