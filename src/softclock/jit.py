@@ -127,6 +127,11 @@ def inline_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
+def merged_kernel(function: Function) -> Function:
+    """A part of one kernel, merged with it before compiling. Apart, all that it calls would be optimised twice."""
+    return _compile(function, _nrt=False, inline="always")
+
+
 def vector_kernel(function: Function) -> Function:
     """A bare kernel whose sums may be reordered, so that they vectorise. NaN and infinity keep their meaning."""
     return _compile(function, _nrt=False, fastmath={"reassoc", "contract"})

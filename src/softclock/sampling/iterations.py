@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softclock.arrays import Floats, Records
-from softclock.jit import bare_kernel, inline_kernel, kernel
+from softclock.jit import bare_kernel, inline_kernel, kernel, merged_kernel
 from softclock.sampling.moves.correction import Correction, correct
 from softclock.sampling.moves.fossils import Fossils, flip_fossils, jump_with_fossils, redraw_fossil_error
 from softclock.sampling.moves.metropolis import sweep
@@ -80,7 +80,7 @@ def _correct_all(state: State, correction: Correction | None, rng: np.random.Gen
         correct(state, correction, 0, state.loci.size, 1.0, rng)
 
 
-@inline_kernel
+@merged_kernel
 def _corrected_iteration(
     state: State,
     moves: Records,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softclock.arrays import Floats, Ints, Records
-from softclock.jit import bare_kernel, inline_kernel
+from softclock.jit import bare_kernel, merged_kernel
 from softclock.likelihood.incremental import accept, propose
 from softclock.sampling.moves.metropolis import accepts
 from softclock.sampling.posterior.state import State, copy_state, record
@@ -37,7 +37,7 @@ def propose_locus(state: State, correction: Correction, index: int) -> float:
     return propose(correction.data, correction.work, index, correction.coordinates, parameters)
 
 
-@inline_kernel
+@merged_kernel
 def correct(
     state: State, correction: Correction, first_locus: int, end_locus: int, weight: float, rng: np.random.Generator
 ) -> bool:
