@@ -28,7 +28,7 @@ from softclock.sampling.tuning import Quadratics, fit_regression, revise_repeats
 
 FIRST_WINDOWS, MOST_WINDOWS, SETTLING = (30, 50, 80), 10, 40  # later windows double
 EXPANDED_AFTER = 1  # until this window ends, the exact likelihood's surrogate is sampled without correction
-SETTLED_SHARE = 0.5  # of a column's variance that may lie between batches when tuning ends
+SETTLED_SHARE, WORST_SHARE = 0.65, 0.85  # of a column's variance between batches when tuning ends: for 99%, and for all
 STALE_EXPANSION = 0.15  # see `_distance`
 WINDOW_DRAWS = 200
 ROUND_SECONDS, BLOCK_ROUND = 0.25, 10
@@ -180,7 +180,7 @@ class Chains:
         positions = np.where(logged, np.log(values.clip(1e-300)), values)
         centre = window_centre(self.target, positions, log_lengths)
         shares = stopping.batch_shares(values)
-        settled = np.quantile(shares, 0.99) < SETTLED_SHARE and shares.max() < 1.5 * SETTLED_SHARE
+        settled = np.quantile(shares, 0.99) < SETTLED_SHARE and shares.max() < WORST_SHARE
         length = FIRST_WINDOWS[window] if window < len(FIRST_WINDOWS) else 2 * progress.iterations
         out_of_time = window >= MOST_WINDOWS or (not self.settings.ess and burnin + length > self.settings.burnin)
         expand = self.exact and progress.window in (EXPANDED_AFTER, EXPANDED_AFTER + 2)
