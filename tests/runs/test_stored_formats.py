@@ -40,7 +40,9 @@ def test_chains_stand_at_their_last_draws(stored):
     assert table.values(positions, table.columns(analysis.chain.branch_rates)) == pytest.approx(draws.values[:, -1])
 
 
-def test_a_checkpoint_is_extended(stored):
+def test_a_checkpoint_is_extended(stored, request):
+    if "fossilerror" in Path("simulated.ctl").read_text() and request.config.option.markexpr == "not slow":
+        pytest.skip("it needs a sampler of its own, which is slow to compile; `pytest -m ''` runs it")
     earlier = softclock.report(stored, report=False).draws.values
     later = softclock.run("simulated.ctl", out=stored, report=False, checkpoint=2, nsample=200).draws.values
     assert later.shape[1] == 2 * earlier.shape[1]

@@ -6,7 +6,7 @@ import softclock
 from softclock.reporting.methods import methods_paragraph
 
 
-@pytest.mark.parametrize("sampler", ["metropolis", "emcee"])
+@pytest.mark.parametrize("sampler", ["metropolis", pytest.param("emcee", marks=pytest.mark.slow)])
 def test_braced_nodes_share_an_age_above_all_their_tips(study, sampler):
     study.write("t.tree", "((a_1990,b_2000)#1,(c_1970,d_1995)#1);")
     study.write("t.ctl", "treefile = t.tree\nTipDate = 1 100\nduplication = 1\nRootAge = B(1,2)\nclock = 2\nseed = 1")

@@ -138,7 +138,10 @@ def share_of_large_sigma2():
     return weights[points[:, 8] > np.log(0.005)].sum() / weights.sum()
 
 
-@pytest.mark.parametrize(("sampler", "seed"), [("metropolis", 1), ("metropolis", 2), ("metropolis", 3), ("emcee", 1)])
+@pytest.mark.parametrize(
+    ("sampler", "seed"),
+    [("metropolis", 1), ("metropolis", 2), ("metropolis", 3), pytest.param("emcee", 1, marks=pytest.mark.slow)],
+)
 def test_modes_that_differ_in_sigma2_get_their_weights(sampler, seed):
     model, settings, expected = against_the_clock(), ChainSettings(seed, ess=600), share_of_large_sigma2()
     sigma2 = (run_ensemble(model, settings).draws if sampler == "emcee" else sample(model, settings))["sigma2"]
@@ -146,6 +149,7 @@ def test_modes_that_differ_in_sigma2_get_their_weights(sampler, seed):
     assert (sigma2 > 0.005).mean() == pytest.approx(expected, abs=4 * np.sqrt(0.25 / 600 + 0.25 / 5000))
 
 
+@pytest.mark.slow
 def test_the_exact_likelihood_weighs_them_as_its_close_approximation_does():
     model, rng = against_the_clock(), np.random.default_rng(1)
     (locus,), substitution = model.loci, Substitution()

@@ -146,3 +146,13 @@ def test_a_hessian_that_curves_upwards_is_flattened_there_only():
     assert np.linalg.eigvalsh(repaired.curvature) == pytest.approx([-2.1, -1, 0], abs=1e-6)
     sound = replace(fit, hessian=-np.ones((3, 3)))
     assert Quadratic.of(sound, Transform.NONE, 4).positive_curvature == 0
+
+
+def test_a_branch_shorter_than_any_float_has_a_density():
+    rng = np.random.default_rng(5)
+    model = with_made_up_fits(model_of(clock="gamma"), rng, 100)
+    target, position = Target(model), draw_position(model, rng)
+    state = target.state([Quadratic.of(model.loci[0].fit, Transform.SQRT, 4)])
+    target.part(position, "rates")[:] = -1000
+    assert np.isfinite(evaluate_at(state, position) + state.loci["quadratic"][0])
+    assert state.coordinates["log_value"] == pytest.approx(-1000, abs=10)

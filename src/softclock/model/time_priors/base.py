@@ -19,7 +19,7 @@ class TimePrior:
     - `log_kernel(..., age)` is the term of each free age but the root's.
     - `log_normaliser(..., root_age, at_root)` is the rest. `at_root` is the log kernel there.
     - If it is `conditional`, `log_mass(..., width, below, above)` is the log of the kernel's integral between two ages,
-      given the log kernel at both.
+      given the log kernel at both. It then takes the place of `log_normaliser`.
     """
 
     @property

@@ -58,7 +58,7 @@ class BirthDeath(TimePrior):
         return np.zeros(len(free_ages.groups))
 
     def constants(self, tree: Tree, free_ages: FreeAges) -> Floats:
-        return np.array([*self.shape, self.multiplicative * (len(free_ages.groups) - 1)])
+        return np.array([*self.shape, len(free_ages.groups) - 1])
 
     def median(self, root_age: float) -> float:
         """Of an age below the root. The kernel's mass up to t is 1 / (sampled_birth + 1 / u(t))."""

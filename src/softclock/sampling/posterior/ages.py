@@ -57,8 +57,9 @@ def _update_node(state: State, node: Record) -> float:
 @inline_kernel
 def _log_normaliser(state: State, root: Record) -> float:
     """With the priors on its parameters, which are in units of the root's age."""
-    parameters = state.time_parameters
-    total = log_normaliser(state.scalars[0].time_prior, state.time_constants, parameters, root.age, root.log_kernel)
+    scalars, parameters, total = state.scalars[0], state.time_parameters, 0.0
+    if not scalars.conditional:  # there each slot has its own
+        total = log_normaliser(scalars.time_prior, state.time_constants, parameters, root.age, root.log_kernel)
     for each in parameters:
         total += gamma_log_density(each.shape, each.rate, each.log_value - each.time_power * math.log(root.age))
     return total

@@ -4,7 +4,7 @@ import math
 
 from softclock.arrays import Floats, Record, Records
 from softclock.jit import inline_kernel, vector_kernel
-from softclock.model.time_priors import log_mass
+from softclock.model.time_priors import log_kernel, log_mass
 from softclock.sampling.posterior.state import State
 
 
@@ -37,6 +37,7 @@ def update_knots(state: State) -> None:
 def _list_knots(state: State) -> None:
     scalars = state.scalars[0]
     scalars.n_knots = 1
+    state.knots[0].log_kernel = log_kernel(scalars.time_prior, state.time_constants, state.time_parameters, 0.0)
     for index in range(scalars.root, state.nodes.size):
         node = state.nodes[index]
         node.slot, node.is_knot = 0, calibration_row(node) >= 0

@@ -71,13 +71,14 @@ def restart_quadratic(state: State, index: int) -> None:
 
 @inline_kernel
 def summed_log_length(state: State, branch: Record) -> float:
-    total, index = 0.0, branch.piece
+    """In logs throughout: under the gamma clock a branch without changes can be shorter than any float."""
+    total, index = -math.inf, branch.piece
     while True:
         piece = state.pieces[index]
-        total += math.exp(piece.log_rate + state.nodes[piece.node].log_duration)
-        index = piece.sibling
+        own = piece.log_rate + state.nodes[piece.node].log_duration
+        total, index = own if index == branch.piece else np.logaddexp(total, own), piece.sibling
         if index == branch.piece:
-            return math.log(total)
+            return total
 
 
 @inline_kernel
