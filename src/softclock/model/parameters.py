@@ -81,6 +81,10 @@ class Parameters:
         values = positions[..., places]
         return np.exp(values, out=values, where=self.logged[places])
 
+    def positions(self, values: Floats) -> Floats:
+        """Back from the values of their first columns."""
+        return np.where(self.logged[: values.shape[-1]], np.log(values.clip(1e-300)), values)
+
     def split(self, position: Floats) -> dict[str, Floats]:
         """Views, along the last axis."""
         return {name: position[..., places] for name, places in self.places.items()}

@@ -176,8 +176,7 @@ class Chains:
         assert progress.log_length_sums is not None
         values, window, burnin = progress.values, progress.window + 1, progress.burnin + progress.iterations
         log_lengths = progress.log_length_sums / progress.iterations
-        logged = self.target.model.parameters.logged[: values.shape[2]]
-        positions = np.where(logged, np.log(values.clip(1e-300)), values)
+        positions = self.target.model.parameters.positions(values)
         centre = window_centre(self.target, positions, log_lengths)
         shares = stopping.batch_shares(values)
         settled = np.quantile(shares, 0.99) < SETTLED_SHARE and shares.max() < WORST_SHARE
