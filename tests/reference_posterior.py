@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 from scipy import stats
@@ -10,14 +11,21 @@ from scipy import stats
 def kernel(process, age):
     """The birth-death kernel's integral and density."""
     growth = process.birth - process.death
-    u = math.expm1(growth * age) / growth if growth else age
+    u = np.expm1(growth * age) / growth if growth else age
     crowded = 1 + process.sampling * process.birth * u
-    return u / crowded, math.exp(growth * age) / crowded**2
+    return u / crowded, np.exp(growth * age) / crowded**2
 
 
-def log_time_prior(model, ages, calibrations=None):
-    """With only the given calibrations, if some are wrong."""
-    tree, process, calibrations = model.tree, model.time_prior, calibrations or model.calibrations
+def fixed_rates(process, diversification, second):
+    """Of an estimated process. `second` is the turnover's odds, or else the birth rate times the sampled fraction."""
+    birth = diversification * (1 + second) if process.sampling else max(second, diversification)
+    rates = {"birth": birth, "death": birth - diversification, "sampling": process.sampling or second / birth}
+    return SimpleNamespace(**rates, multiplicative=process.multiplicative, from_oldest_tip=True)
+
+
+def log_time_prior(model, ages, calibrations=None, process=None):
+    """With only the given calibrations, if some are wrong, and at the given rates, if those are estimated."""
+    tree, process, calibrations = model.tree, process or model.time_prior, calibrations or model.calibrations
     if (tree.durations(ages) < 0).any():
         return -math.inf
     total = sum(float(calibration.log_density(ages[node])) for node, calibration in calibrations.items())
@@ -28,6 +36,9 @@ def log_time_prior(model, ages, calibrations=None):
     whole = kernel(process, ages[tree.root])[0]
     if getattr(process, "psi", 0):
         return total + sum(_log_serial(model, ages, twins.get(node, [node])) for node in others)
+    if process.multiplicative and hasattr(process, "from_oldest_tip"):
+        oldest = [max(ages[tree.names.index(tip)] for tip in tree.tips_of(node)) for node in others]
+        return total + np.log(kernel(process, ages[others])[1] / (whole - kernel(process, np.array(oldest))[0])).sum()
     if process.multiplicative:
         return total + sum(math.log(kernel(process, ages[node])[1] / whole) for node in others)
     free = [ages[node] for node in others if node not in calibrations]
@@ -68,12 +79,20 @@ def log_prior_over_loci(prior, values, bar):
     return total + shares - (len(values) - 1) * np.log(values.sum()) + np.log(values).sum()
 
 
-def log_clock(model, ages, log_rates, sigma2):
-    """Of one locus's log rates; the root's is log mu."""
-    tree = model.tree
-    if model.clock.name == "independent":
+def log_hyperprior(row, value, root_age):
+    """Of its logarithm. Under a beta prior the value is the odds."""
+    if hasattr(row.prior, "q"):
+        return stats.betaprime(row.prior.p, row.prior.q).logpdf(value) + math.log(value)
+    scale = (root_age**row.time_power if row.relative else 1) / row.prior.rate
+    return stats.gamma(row.prior.shape, scale=scale).logpdf(value) + math.log(value)
+
+
+def log_clock(model, ages, log_rates, sigma2, name=None):
+    """Of one locus's log rates, less any lineage effects; the root's is log mu."""
+    tree, name = model.tree, name or model.clock.name
+    if name in ("independent", "mixed"):
         return stats.norm(log_rates[tree.root] - sigma2 / 2, math.sqrt(sigma2)).logpdf(log_rates[tree.upward]).sum()
-    if model.clock.name == "gamma":
+    if name == "gamma":
         law = stats.gamma(1 / sigma2, scale=sigma2 * math.exp(log_rates[tree.root]))
         return (law.logpdf(np.exp(log_rates[tree.upward])) + log_rates[tree.upward]).sum()
     halves, total = tree.durations(ages) / 2, 0.0

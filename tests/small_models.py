@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 from arviz_stats.base import array_stats
+from reference_posterior import fixed_rates, kernel
+from scipy import special
 
 from softclock.formats.newick import parse_newick
 from softclock.model.calibrations import Calibration
@@ -11,7 +13,7 @@ from softclock.model.clocks import CLOCKS
 from softclock.model.constraints import Constraints
 from softclock.model.loci import BranchFit, Locus, LocusTree
 from softclock.model.parameters import Role
-from softclock.model.priors import LocusPrior
+from softclock.model.priors import Beta, Gamma, LocusPrior
 from softclock.model.specification import Likelihood, Model
 
 SIX = "(((a,b),c),((d,e),f));"
@@ -34,7 +36,7 @@ def model_of(newick=SIX, calibrations=None, subsets=(None,), clock=1, iid=False,
         {number - 1: Calibration.of(*given) for number, given in calibrations.items()},
         tuple(Locus(LocusTree.of(tree, tips and np.array(tips))) for tips in subsets),
         LocusPrior(8, 20, 5, iid),
-        kind(LocusPrior(4, 10, 3, iid) if kind.relaxed else None),
+        kind(LocusPrior(4, 10, 3, iid) if kind.relaxed else None, *[Gamma(3, 12)] * (kind.name == "mixed")),
         constraints=Constraints(tip_ages, braces),
         **others,
     )
@@ -69,7 +71,9 @@ def draw_ages(model, rng):
 
 def draw_position(model, rng, ages=None):
     """From the prior, or with the ages given."""
-    tree, n_loci, ages = model.tree, len(model.loci), draw_ages(model, rng) if ages is None else ages
+    tree, n_loci, given = model.tree, len(model.loci), {}
+    if ages is None:
+        ages, given = draw_birth_death_ages(model, rng) if model.time_prior.parameters else (draw_ages(model, rng), {})
     parts = {"ages": ages[tree.root :], "sigma2": np.zeros(n_loci)}
     for name, prior in (("mu", model.rate_prior), ("sigma2", model.clock.sigma2_prior)):
         if prior:
@@ -77,12 +81,47 @@ def draw_position(model, rng, ages=None):
             parts[f"{name}_bar"] = np.log(mean)
             parts[name] = np.log(mean * each / (prior.concentration if prior.iid else each.mean()))
     relative = np.array([model.clock.draw(tree, ages, sigma2, rng) for sigma2 in np.exp(parts["sigma2"])])
-    parts["rates"] = parts["mu"][:, None] + np.log(np.delete(relative, tree.root, axis=1))
-    for row in model.parameters.with_role(Role.SUBSTITUTION, Role.TIME_PRIOR):
-        parts[row.name] = np.log(
-            rng.gamma(row.prior.shape, 1 / row.prior.rate, row.size) * ages[tree.root] ** row.time_power
-        )
+    parts |= given
+    for row in model.parameters.with_role(Role.SUBSTITUTION, Role.HYPERPARAMETER):
+        parts.setdefault(row.name, draw_parameter(row, ages[tree.root], rng))
+    variances = np.exp([parts[row.name][0] for row in model.lineage_variances])
+    shared = np.log(np.delete(model.clock.draw_lineages(tree, ages, variances, rng), tree.root, axis=1))
+    parts["inherited"], parts["lineages"] = shared[0], shared[-1]
+    parts["rates"] = parts["mu"][:, None] + shared[-1] + np.log(np.delete(relative, tree.root, axis=1))
     return model.parameters.join(parts)
+
+
+def draw_parameter(row, root_age, rng):
+    """As a position holds it."""
+    if isinstance(row.prior, Beta):
+        return special.logit(rng.beta(row.prior.p, row.prior.q, row.size))
+    unit = root_age**row.time_power if row.relative else 1
+    return np.log(rng.gamma(row.prior.shape, 1 / row.prior.rate, row.size) * unit)
+
+
+def draw_birth_death_ages(model, rng):
+    """With the logs of the estimated rates. Each age is drawn on its own, until they fit the tree.
+
+    Under the conditional prior the calibrated ages come first, and the others are interpolated in the kernel's mass.
+    """
+    tree, process, free_ages = model.tree, model.time_prior, model.free_ages
+    while True:
+        ages = draw_ages(model, rng) if process.conditional else free_ages.floors.copy()
+        if not process.conditional:
+            ages[tree.root] = model.calibrations[tree.root].quantile(rng.random())
+        root = ages[tree.root]
+        logs = {row.name: draw_parameter(row, root, rng) for row in process.parameters}
+        rates = fixed_rates(process, *np.exp(np.concatenate(list(logs.values()))))
+        knots = np.sort([0, *ages[list(model.calibrations)]])
+        for group in (group for group in free_ages.groups if group[0] not in model.calibrations):
+            if process.conditional:
+                mass = np.interp(ages[group[0]], knots, kernel(rates, knots)[0])
+            else:
+                mass = np.interp(rng.random(), [0, 1], kernel(rates, np.array([ages[group[0]], root]))[0])
+            growth = rates.birth - rates.death
+            ages[list(group)] = np.log1p(growth / (1 / mass - rates.sampling * rates.birth)) / growth
+        if tree.durations(ages)[tree.upward].min() > 0:
+            return ages, logs
 
 
 def assert_mean(draws, expected, slack=0.0):

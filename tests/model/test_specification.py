@@ -9,9 +9,9 @@ from small_models import model_of
 from softclock.model.calibrations import Calibration
 from softclock.model.clocks import IndependentRates, StrictClock
 from softclock.model.constraints import Constraints
-from softclock.model.priors import Gamma, LocusPrior
+from softclock.model.priors import LocusPrior
 from softclock.model.specification import FossilError, Likelihood
-from softclock.model.time_priors import BirthDeath, Flat, SerialBirthDeath
+from softclock.model.time_priors import BirthDeath, EstimatedBirthDeath, Flat, SerialBirthDeath
 
 ROOT_AGE = Calibration.of("U", 3)
 
@@ -47,12 +47,13 @@ def test_a_tip_is_a_floor_for_all_that_lies_above_a_braced_ancestor():
 
 
 def test_columns_and_positions():
-    process = SerialBirthDeath(birth_prior=Gamma(1, 1))
+    process = EstimatedBirthDeath(0.5)
     model = model_of("((a,b),c);", None, [None] * 2, 2, True, time_prior=process, likelihood=Likelihood.APPROXIMATE)
     table, rates = model.parameters, [f"r_g{locus}_n{node}" for locus in (1, 2) for node in (1, 2, 3, 5)]
     first = ["t_n4", "t_n5", "mu1", "mu2", "mu_bar", "sigma2_1", "sigma2_2", "sigma2_bar"]
-    assert list(table.columns(branch_rates=True)) == [*first, *rates, "birth", "lnL"]
+    assert list(table.columns(branch_rates=True)) == [*first, *rates, "diversification", "turnover", "lnL"]
     assert list(table.columns().values()) == list(range(table.size_without_rates))
     position = table.join({"ages": [2, 1], "mu": np.log([3, 4]), "lnL": -5, "unknown": 1})
-    assert table.values(position, table.columns()) == pytest.approx([2, 1, 3, 4, 1, 1, 1, 1, 1, -5])
+    assert table.values(position, table.columns()) == pytest.approx([2, 1, 3, 4, 1, 1, 1, 1, 1, 0.5, -5])
+    assert table.positions(table.values(position, table.columns())) == pytest.approx(position[:11])
     assert np.array_equal(table.join(table.split(position)), position)

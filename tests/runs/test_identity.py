@@ -10,18 +10,19 @@ from small_models import NAMES, model_of, with_made_up_fits
 
 from softclock.config.analysis import Analysis
 from softclock.model.calibrations import Calibration
-from softclock.model.priors import Gamma
+from softclock.model.priors import Beta, Gamma
 from softclock.model.specification import FossilError
 from softclock.model.substitution import Substitution
-from softclock.model.time_priors import Flat, SerialBirthDeath
+from softclock.model.time_priors import EstimatedBirthDeath, Flat, SerialBirthDeath
 from softclock.runs.identity import describe_model, fingerprint, restore_model
 from softclock.sampling.settings import ChainSettings
 
 PROTEIN = Substitution("empirical", 4, Gamma(1, 2), Gamma(3, 4), "LG", np.ones((20, 20)), np.ones(20))
-PROCESS = SerialBirthDeath(2, 1, 0.5, psi=1, birth_prior=Gamma(1, 2))
+PROCESS = SerialBirthDeath(2, 1, 0.5, psi=1)
 MODELS = [
     *(model_of(clock=name) for name in NAMES),
     model_of(tip_ages=np.arange(6) / 100, braces=((8, 10),), time_prior=PROCESS, substitution=PROTEIN),
+    model_of(time_prior=EstimatedBirthDeath(0.5, False, Gamma(1, 2), Beta(2, 3))),
     model_of(fossil_error=FossilError(1, 2), root_age=Calibration.of("U", 3)),
     with_made_up_fits(model_of(time_prior=Flat()), np.random.default_rng(1), 100),
 ]

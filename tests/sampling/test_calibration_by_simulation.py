@@ -12,18 +12,25 @@ from softclock.likelihood.exact import log_likelihood
 from softclock.model.priors import Gamma
 from softclock.model.specification import Likelihood
 from softclock.model.substitution import Substitution
+from softclock.model.time_priors import EstimatedBirthDeath
 from softclock.sampling.sample import sample
 from softclock.sampling.settings import ChainSettings
 from softclock.sampling.target import Target
 
 # Equal base frequencies: observed ones would make the model depend on the data.
 K80 = Substitution("K80", 3, Gamma(6, 2), Gamma(3, 3))
+FOSSILS, TIP_AGES = {7: ("G", 20, 20), 10: ("G", 8, 16)}, np.array([0.1, 0, 0.2, 0.05, 0.15, 0])
+CASES = {name: {} for name in NAMES} | {
+    "mixed": {"calibrations": FOSSILS, "time_prior": EstimatedBirthDeath()},
+    "one locus": {"clock": "mixed", "subsets": [None], "time_prior": EstimatedBirthDeath(0.3, multiplicative=True)},
+    "dated tips": {"clock": "mixed", "tip_ages": TIP_AGES, "time_prior": EstimatedBirthDeath(multiplicative=True)},
+}
 
 
-def ranks(clock, seed):
+def ranks(case, seed):
     """For each column, where the truth falls among the draws, as a uniform number."""
-    rng = np.random.default_rng([NAMES.index(clock) + 1, seed])
-    model = model_of(subsets=[None, [0, 2, 3, 5], [1, 2, 4]], clock=clock, substitution=K80)
+    rng = np.random.default_rng([list(CASES).index(case) + 1, seed])
+    model = model_of(substitution=K80, **{"subsets": [None, [0, 2, 3, 5], [1, 2, 4]], "clock": case} | CASES[case])
 
     def with_data(points):
         loci = []
@@ -48,9 +55,11 @@ def ranks(clock, seed):
     return (below + rng.random(len(below))) / 101
 
 
-@pytest.mark.parametrize("replicates", [50, pytest.param(600, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("clock", NAMES)
-def test_true_values_have_uniform_ranks(clock, replicates):
-    found = np.array([ranks(clock, seed) for seed in range(replicates)])
+@pytest.mark.parametrize(
+    ("case", "replicates"),
+    [*((name, 50) for name in NAMES), *(pytest.param(case, 600, marks=pytest.mark.slow) for case in CASES)],
+)
+def test_true_values_have_uniform_ranks(case, replicates):
+    found = np.array([ranks(case, seed) for seed in range(replicates)])
     for uniform in (found, 2 * abs(found - 0.5)):  # the first shows bias, and the second a wrong width
         assert stats.kstest(uniform, "uniform", axis=0).pvalue.min() > 0.002 / found.shape[1]

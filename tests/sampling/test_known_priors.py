@@ -1,6 +1,6 @@
 """Whole chains against targets that are known by quadrature, or from MCMCtree."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 from itertools import product
 
 import numpy as np
@@ -12,9 +12,9 @@ from small_models import NAMES, SIX, assert_mean, model_of, with_sigma2_prior
 
 from softclock.errors import InputError
 from softclock.model.calibrations import Calibration
-from softclock.model.priors import Gamma, LocusPrior
+from softclock.model.priors import Beta, LocusPrior
 from softclock.model.specification import FossilError
-from softclock.model.time_priors import BirthDeath, Flat, SerialBirthDeath
+from softclock.model.time_priors import BirthDeath, EstimatedBirthDeath, Flat, SerialBirthDeath
 from softclock.sampling.sample import finished_chains, sample
 from softclock.sampling.settings import ChainSettings
 
@@ -64,17 +64,16 @@ def test_dated_tips():
     assert_mean(draws["t_n5"], inner, GRID_ERROR)
 
 
-def test_a_sampled_birth_rate():
-    """The inner node's flanking tips are its own, so its kernel is whole, and the rate keeps its prior."""
-    tips, process = np.array([0.1, 0.3, 0]), SerialBirthDeath(2, 1, 0, psi=1.8, birth_prior=Gamma(6, 2))
-    model = model_of("((a,b),c);", {4: ("G", 400, 400)}, time_prior=process, tip_ages=tips)
-    draws, inner = sample(model, SETTINGS), []
-    for birth in stats.gamma(6, scale=1 / 2).ppf((np.arange(20) + 0.5) / 20):
-        fixed = replace(model, time_prior=SerialBirthDeath(birth, birth / 2, 0, psi=0.9 * birth))
-        inner.append(quadrature(fixed, lambda *ages: [*tips, *ages], low=0.3, high=1.3, points=25)[2])
-    assert_mean(draws["birth"] * draws["t_n4"], 3)
-    assert_mean(draws["t_n4"], 1)
-    assert_mean(draws["t_n5"], np.mean(inner), 2 * GRID_ERROR)
+@pytest.mark.parametrize("sampling", [0, 0.4])
+def test_under_the_conditional_prior_estimated_rates_keep_their_priors(sampling):
+    process = EstimatedBirthDeath(sampling, turnover_prior=Beta(2, 3))
+    model = model_of(SIX, {7: ("G", 400, 10), 10: ("G", 20, 2)}, [None] * 2, "mixed", time_prior=process)
+    draws = sample(model, SETTINGS)
+    assert_mean(draws["t_n10"], 10)
+    for row in model.hyperparameters:
+        first, second = astuple(row.prior)
+        law = stats.beta(first, second) if row.name == "turnover" else stats.gamma(first, scale=1 / second)
+        assert_mean(law.cdf(draws[row.name] / draws["t_n7"] ** row.time_power), 0.5)
 
 
 @pytest.mark.parametrize("iid", [False, True])

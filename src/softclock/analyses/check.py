@@ -198,7 +198,11 @@ def _priors(model: Model) -> Lines:
         rows |= {name: _gamma(prior) for name, prior in given.items() if prior}
     if error := model.fossil_error:
         rows["fossils"] = f"each wrong with a Beta({error.p:g}, {error.q:g}) chance; at least {error.least_right} right"
-    return (f"{name:<8}{text}" for name, text in rows.items())
+    for row in model.hyperparameters:
+        scaled = "; on it times the root's age" * bool(row.relative and row.time_power)
+        rows[row.name] = _gamma(row.prior) + scaled if isinstance(row.prior, Gamma) else str(row.prior)
+    width = max(map(len, rows)) + 2
+    return (f"{name:<{max(width, 8)}}{text}" for name, text in rows.items())
 
 
 def _gamma(prior: Gamma, n_loci: int = 1) -> str:

@@ -39,8 +39,9 @@ _COMMENTS = {
     "ncatG": "classes of gamma rates",
     "kappa_gamma": "gamma prior (shape, rate) on the transition/transversion ratio",
     "alpha_gamma": "gamma prior on the shape of gamma rates",
-    "clock": "; ".join(f"{clock.key()}: {clock.summary}" for clock in CLOCKS),
-    "BDparas": "birth, death and sampling, for uncalibrated ages",
+    "clock": "how rates vary: "
+    + ", ".join(f"{each.key()} ({each.name})" if each.number else each.name for each in CLOCKS),
+    "BDparas": "birth and death rates, for uncalibrated ages; add the sampled fraction if known",
     "rgene_gamma": "gamma prior on the mean rate per unit of time",
     "sigma2_gamma": "gamma prior on how much rates vary among branches",
     "ess": "sample until every parameter has this effective size",
@@ -132,8 +133,8 @@ def _first_settings(alignments: list[Path], tree: Path, chosen: Mapping[str, str
     protein = chosen["seqtype"].lower() in ("2", "protein") if "seqtype" in chosen else False in is_dna
     settings = {"seqfile": ", ".join(map(str, alignments)), "seqtype": "2" if protein else "0", "treefile": str(tree)}
     settings |= {"model": "LG" if protein else "HKY85", "alpha": "0.5", "ncatG": "4"}
-    settings |= {"ndata": "all", "clock": "2", "ess": "1000", "seed": "-1"}
-    settings |= dict.fromkeys(("usedata", "BDparas", "rgene_gamma", "sigma2_gamma"), "auto")
+    settings |= {"ndata": "all", "clock": "mixed", "BDparas": "estimate", "ess": "1000", "seed": "-1"}
+    settings |= dict.fromkeys(("usedata", "rgene_gamma", "sigma2_gamma"), "auto")
     if len(alignments) == 1 and holds_partitions(alignments[0]):
         settings["partitions"] = str(alignments[0])
     if "nsample" in chosen:

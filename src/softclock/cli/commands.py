@@ -164,6 +164,7 @@ def _simulate_arguments(parser: ArgumentParser) -> None:
     add("--fossil-width", type=float, metavar="SHARE", help="a calibration's width over the true age (default: 0.4)")
     add("--rate", type=float, nargs="+", metavar="MU", help="for all loci or for each (default: 0.2 / root age)")
     add("--sigma2", type=float, nargs="+", metavar="X", help="how much rates vary, for all loci or for each")
+    add("--lineage", type=float, nargs=2, metavar="X", help="under --clock mixed, the variances that loci share")
     add("--kappa", type=float, nargs="+", metavar="X", help="default: 4; TN93 also takes two numbers, and GTR five")
     add("--alpha", type=float, metavar="X", help="the shape of gamma rates among sites, or 0 (default: 0.5)")
     add("--characters", type=positive, metavar="N", help="add a locus of N continuous characters")

@@ -257,6 +257,8 @@ class _Loader:
             control.refuse("fossilerror", f"{other} and fossilerror are different priors on ages; keep one of them")
         if fossil_error and (not model.root_age or model.root_age.kind == "L"):
             control.refuse("fossilerror", "the root's fossil may be wrong, so it needs a fallback; add RootAge = <max")
+        if fossil_error and time_prior.parameters and not time_prior.conditional and not (dated or braced):
+            control.refuse("fossilerror", "with estimated rates it needs the conditional prior; remove BDparas's flag")
         if dated and fossils.n_fossils:
             self.findings.warn("The calibrations are used together with the tips' dates. (MCMCtree would drop them.)")
         self.findings.raise_problems()

@@ -1,17 +1,19 @@
 """The control file's keys for priors."""
 
 import re
+from dataclasses import replace
 
 from softclock.formats.control import Control
-from softclock.formats.text import excerpt
-from softclock.model.clocks import CLOCKS, Clock
-from softclock.model.priors import Gamma, LocusPrior
+from softclock.formats.text import NUMBER, excerpt
+from softclock.model.clocks import CLOCKS, Clock, MixedClock
+from softclock.model.priors import Beta, Gamma, LocusPrior
 from softclock.model.specification import FossilError
-from softclock.model.time_priors import BirthDeath, Flat, SerialBirthDeath, TimePrior
+from softclock.model.time_priors import BirthDeath, EstimatedBirthDeath, Flat, SerialBirthDeath, TimePrior
 
 _RANGE = (1e-30, 1e30)
-# With dated tips any fixed rates would date the tree by themselves, so only these customary ratios are fixed.
-SERIAL_PROCESS = SerialBirthDeath(2, 1, 0, psi=1.8, birth_prior=Gamma(1, 0.05))
+_ESTIMATE = re.compile(r"(?:auto|estimated?)(?![a-z])[\s,]*+(.*)", re.IGNORECASE | re.DOTALL)
+_FORM = "estimate [sampling] [conditional or multiplicative], or birth death sampling [psi] with the same flags"
+_OF_ESTIMATED_RATES = ("diversification_gamma", "turnover_beta")
 
 
 def _positive(control: Control, key: str, most: int, form: str) -> list[float] | None:
@@ -52,23 +54,26 @@ def read_clock(control: Control, default: int) -> type[Clock]:
 
 
 def usual_time_prior(*, dated: bool, braced: bool) -> TimePrior:
-    return SERIAL_PROCESS if dated else Flat() if braced else BirthDeath()
+    """Without a BDparas line. It is MCMCtree's, but for dated tips, which any fixed rates would date by themselves."""
+    return EstimatedBirthDeath(multiplicative=True) if dated else Flat() if braced else BirthDeath()
 
 
 def read_time_prior(control: Control, *, dated: bool, calibrated: bool, braced: bool) -> TimePrior:
     """`calibrated` says that there are fossils, besides `RootAge`."""
     usual = usual_time_prior(dated=dated, braced=braced)
+    if "BDparas" not in control and dated:
+        control.choose("BDparas", "estimate")
+    if estimated := _ESTIMATE.fullmatch(control.text("BDparas")):
+        return _read_estimated(control, estimated[1].replace(",", " ").lower().split(), dated=dated, braced=braced)
+    for key in filter(control.states, _OF_ESTIMATED_RATES):
+        control.warn(key, f"{key} is not used, as the birth and death rates are fixed; add BDparas = estimate.")
     if braced and not dated:
-        if control.states("BDparas"):
+        if "BDparas" in control:
             control.warn("BDparas", "with duplication = 1 uncalibrated ages have a flat prior; BDparas is not used.")
         return usual
-    form = "birth death sampling [psi] [conditional or multiplicative], or auto"
-    if not control.states("BDparas"):
-        if dated:
-            control.choose("BDparas", "auto", "auto, with which the scale of its rates is estimated")
-            return usual
-        control.choose("BDparas", "1 1 0 conditional", "1 1 0 conditional, which is uniform")
-    if not (fields := control.fields("BDparas", 3, 4, form)):
+    if "BDparas" not in control:
+        control.choose("BDparas", "1 1 0 conditional", "1 1 0 conditional, which is uniform; estimate suits more trees")
+    if not (fields := control.fields("BDparas", 3, 4, _FORM)):
         return usual
     (birth, death, sampling, psi), rest = [*fields[0], 0.0][:4], fields[1].lower()
     if not (0 < birth < _RANGE[1] and 0 <= death < _RANGE[1] and 0 <= sampling <= 1 and 0 <= psi < _RANGE[1]):
@@ -78,9 +83,7 @@ def read_time_prior(control: Control, *, dated: bool, calibrated: bool, braced: 
         )
         return usual
     if dated and not (sampling or psi):
-        control.refuse(
-            "BDparas", "dated tips need a sampling fraction or psi above 0; give one, or write BDparas = auto"
-        )
+        control.refuse("BDparas", "dated tips need a sampling fraction or psi above 0; or write BDparas = estimate")
     if psi and calibrated and not dated:
         control.warn("BDparas", "the fourth number of BDparas matters only with dated tips, and is ignored.")
         psi = 0.0
@@ -92,6 +95,41 @@ def read_time_prior(control: Control, *, dated: bool, calibrated: bool, braced: 
     if dated or psi:  # without fossils MCMCtree takes the prior of dated tips, with all of them at age 0
         return SerialBirthDeath(birth, death, sampling, psi=psi)
     return BirthDeath(birth, death, sampling, multiplicative=flag == "m")
+
+
+def _read_estimated(control: Control, words: list[str], *, dated: bool, braced: bool) -> EstimatedBirthDeath:
+    """`words` follow `estimate`."""
+    sampling = float(words.pop(0)) if words and re.fullmatch(NUMBER, words[0]) else None
+    flags = [flag for flag in ("conditional", "multiplicative") if len(words) == 1 and flag.startswith(words[0])]
+    if words and not flags:
+        control.refuse("BDparas", f"cannot read `{excerpt(' '.join(words))}` after estimate; write BDparas = {_FORM}")
+    elif sampling is not None and dated:
+        control.refuse("BDparas", "tips of different dates have no one sampled fraction; write BDparas = estimate")
+    elif sampling is not None and not 0 < sampling <= 1:
+        control.refuse("BDparas", "the sampled fraction must be over 0 and at most 1; leave it out if it is unknown")
+    elif flags == ["conditional"] and (dated or braced):
+        control.refuse("BDparas", "dated tips and braced nodes need the multiplicative prior; remove the flag")
+    elif sampling is None and control.states("turnover_beta"):
+        cure = "remove it" if dated else "give that, as in BDparas = estimate 0.5"
+        control.refuse("turnover_beta", f"the ages show the turnover only where the sampled fraction is known; {cure}")
+    else:
+        process = EstimatedBirthDeath(sampling or 0.0, multiplicative=flags == ["multiplicative"] or dated or braced)
+        if control.states("diversification_gamma"):
+            numbers = _positive(control, "diversification_gamma", 2, "shape rate, or auto")
+            process = replace(process, diversification_prior=Gamma(*numbers) if numbers else None)
+        if control.states("turnover_beta") and (numbers := _positive(control, "turnover_beta", 2, "p q, or auto")):
+            process = replace(process, turnover_prior=Beta(*numbers))
+        return process
+    return EstimatedBirthDeath(multiplicative=dated or braced)
+
+
+def with_lineage_prior(control: Control, clock: Clock) -> Clock:
+    if not control.states("lineage_gamma"):
+        return clock
+    if not isinstance(clock, MixedClock):
+        control.warn("lineage_gamma", "lineage_gamma is not used; it is a prior of clock = mixed.")
+        return clock
+    return replace(clock, lineage_prior=read_gamma(control, "lineage_gamma", clock.lineage_prior))
 
 
 def read_fossil_error(control: Control, n_fossils: int) -> FossilError | None:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from softclock.config.priors import with_lineage_prior
 from softclock.config.rate_scale import USUAL_HEIGHT, least_depth, mean_height, root_depth
 from softclock.formats.control import Control
 from softclock.model.priors import LocusPrior
@@ -12,7 +13,6 @@ from softclock.model.time_priors import BirthDeath
 # Below its mean such a gamma is all but flat in the log rate. So the mean is set above any rate that the fossils allow,
 # with room for the changes that saturation hides from the tree's height.
 RATE_SHAPE, RATE_MARGIN = 0.1, 3
-SIGMA2_PRIOR = LocusPrior(1.0, 2.0)
 CONTRADICTION = 30  # the factor between a prior's mean and what the tree implies that is pointed out
 USUAL_SIGMA2 = 0.2  # from root to tip
 MANY_UNITS = 10  # a deeper tree is not in the unit that customary priors assume
@@ -20,8 +20,9 @@ YOUNG, ABSURDLY_YOUNG = 0.1, 0.01  # the median age under BDparas, as a share of
 
 
 def with_scaled_priors(control: Control, model: Model) -> Model:
-    if control.states("BDparas") and isinstance(model.time_prior, BirthDeath):
+    if isinstance(model.time_prior, BirthDeath):
         _review_birth_death(control, model, model.time_prior)
+    model = replace(model, clock=with_lineage_prior(control, model.clock))
     if model.clock.relaxed and not control.states("sigma2_gamma"):
         model = replace(model, clock=replace(model.clock, sigma2_prior=_sigma2_prior(control, model)))
     elif model.clock.inherited:
@@ -45,7 +46,7 @@ def _rate_prior(control: Control, height: float, depth: float) -> LocusPrior:
 
 
 def _sigma2_prior(control: Control, model: Model) -> LocusPrior:
-    prior = replace(SIGMA2_PRIOR, iid=model.rate_prior.iid, relative=model.clock.inherited)
+    prior = replace(model.clock.usual_prior, iid=model.rate_prior.iid, relative=model.clock.inherited)
     numbers = f"{prior.shape:g} {prior.rate:g}"
     described = numbers + ", on sigma2 times the root's age" * prior.relative
     control.choose("sigma2_gamma", "auto" if prior.relative else numbers, described)
@@ -83,5 +84,5 @@ def _review_birth_death(control: Control, model: Model, process: BirthDeath) -> 
         control.warn(
             "BDparas",
             f"BDparas puts half of the uncalibrated nodes within {median:.2g} time units {above}, in a tree at least "
-            f"{depth:.3g} deep. Are its rates for another unit of time? BDparas = auto suits any.",
+            f"{depth:.3g} deep. Are its rates for another unit of time? BDparas = estimate suits any.",
         )

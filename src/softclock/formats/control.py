@@ -20,7 +20,10 @@ MCMCTREE_KEYS = (
     "checkpoint", "aaRatefile", "icode", "noisy", "BlengthMethod",
 )  # fmt: skip
 IQTREE_KEYS = ("hessianfile", "ckpfile")
-OWN_KEYS = ("chains", "ess", "sampler", "calibrations", "timeunit", "outgroup", "partitions")
+OWN_KEYS = (
+    "chains", "ess", "sampler", "calibrations", "timeunit", "outgroup", "partitions",
+    "diversification_gamma", "turnover_beta", "lineage_gamma",
+)  # fmt: skip
 KEYS = (*MCMCTREE_KEYS, *IQTREE_KEYS, *OWN_KEYS)
 
 _BY_LOWER_CASE = {key.lower(): key for key in KEYS}

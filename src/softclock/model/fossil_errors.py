@@ -28,8 +28,7 @@ class Normaliser(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> "Normaliser":
-        assert isinstance(model.time_prior, BirthDeath)
-        tree, multiplicative = model.tree, model.time_prior.multiplicative
+        tree, process = model.tree, model.time_prior
         counted = np.isin(np.arange(tree.n_nodes), list(model.calibrations))
         for node in tree.upward:
             counted[tree.parent[node]] |= counted[node]
@@ -38,18 +37,21 @@ class Normaliser(NamedTuple):
         row_of[nodes] = np.arange(len(nodes))
 
         grid = _grid(model)
-        log_masses = model.time_prior.log_masses(0 * grid, grid)
+        log_masses = None
+        if not process.conditional:
+            assert isinstance(process, BirthDeath)
+            log_masses = process.log_masses(0 * grid, grid)
         carry, gain = np.ones((len(nodes), len(grid) - 1)), np.zeros((len(nodes), 2, len(grid) - 1))
         for row, node in enumerate(nodes):
             fallback = model.root_age if node == tree.root else None
             for right, density in enumerate((fallback, model.calibrations.get(node))):
                 gain[row, right] = density.mass * np.diff(density.cdf(grid)) if density else np.diff(grid)
-            if multiplicative and node != tree.root:
+            if log_masses is not None and node != tree.root:
                 # The integral is kept as a share of the kernel's alone, which would underflow in a large clade.
                 n_internal = np.ptp(tree.tip_range[node]) - 1
                 carry[row] = np.exp(-n_internal * np.diff(log_masses))
                 gain[row] *= (1 - carry[row]) / np.diff(grid)
-        return cls(nodes, row_of[tree.child_pairs[nodes]], not multiplicative, carry, gain)
+        return cls(nodes, row_of[tree.child_pairs[nodes]], process.conditional, carry, gain)
 
 
 def fallible_nodes(model: Model) -> list[int]:

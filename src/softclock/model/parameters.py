@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from softclock.arrays import Floats
-from softclock.model.priors import Gamma
+from softclock.model.priors import Beta, Gamma
 
 AGE_COLUMN = "t_n{}"
 
@@ -22,9 +22,9 @@ def age_column(node: int) -> str:
 class Role(Enum):
     AGE = "age"
     CLOCK = "clock"  # mu and sigma2, of each locus or over them
-    RATE = "rate"  # of each branch at each locus
+    RATE = "rate"  # of each branch, at each locus or over all
     SUBSTITUTION = "substitution"
-    TIME_PRIOR = "time prior"  # its gamma prior is on its value in units of the root's age
+    HYPERPARAMETER = "hyperparameter"  # one number that the prior on ages or the clock samples
     FOSSIL = "fossil"  # which calibrations are wrong, and the chance of that
     LIKELIHOOD = "likelihood"  # follows from the others
 
@@ -35,12 +35,13 @@ class Parameter:
     role: Role
     column: str  # in `mcmcfile`, with a place for a number from each axis; empty if it is not shown
     axes: tuple[Sequence[int], ...] = ()  # the loci or nodes that have one, counted from 1
-    prior: Gamma | None = None
+    prior: Gamma | Beta | None = None
     time_power: int = 0  # its dimension: 1 for an age, and -1 for a rate
+    relative: bool = True  # a hyperparameter's gamma prior is on its value in units of the root's age
 
     @property
     def logged(self) -> bool:
-        """A position holds its logarithm."""
+        """A position holds its logarithm, or under a beta prior that of its odds."""
         return self.role not in (Role.AGE, Role.FOSSIL, Role.LIKELIHOOD)
 
     @property
@@ -61,6 +62,7 @@ class Parameters:
         ends = pairwise(accumulate((row.size for row in laid), initial=0))
         self.places = {row.name: slice(*pair) for row, pair in zip(laid, ends, strict=True)}
         self.logged = np.repeat([row.logged for row in laid], [row.size for row in laid])
+        self._shares = np.repeat([isinstance(row.prior, Beta) for row in laid], [row.size for row in laid])
         self.size = len(self.logged)
         self.size_without_rates = self.size - sum(row.size for row in self.with_role(Role.RATE))
 
@@ -79,11 +81,15 @@ class Parameters:
     def values(self, positions: Floats, columns: dict[str, int]) -> Floats:
         places = np.fromiter(columns.values(), dtype=np.int64)
         values = positions[..., places]
-        return np.exp(values, out=values, where=self.logged[places])
+        np.exp(values, out=values, where=self.logged[places])
+        values[..., self._shares[places]] /= 1 + values[..., self._shares[places]]
+        return values
 
     def positions(self, values: Floats) -> Floats:
         """Back from the values of their first columns."""
-        return np.where(self.logged[: values.shape[-1]], np.log(values.clip(1e-300)), values)
+        logged, shares = self.logged[: values.shape[-1]], self._shares[: values.shape[-1]]
+        odds = values / (1 - values * shares).clip(1e-16)
+        return np.where(logged, np.log(odds.clip(1e-300)), values)
 
     def split(self, position: Floats) -> dict[str, Floats]:
         """Views, along the last axis."""

@@ -1,4 +1,4 @@
-"""Gamma priors, and those over loci: gamma-Dirichlet (dos Reis et al. 2014) and conditional iid (Zhu et al. 2015)."""
+"""Priors on one number, and over loci: gamma-Dirichlet (dos Reis et al. 2014) and conditional iid (Zhu et al. 2015)."""
 
 import math
 from dataclasses import dataclass
@@ -31,6 +31,19 @@ class Gamma:
 
 
 @dataclass(frozen=True)
+class Beta:
+    p: float
+    q: float
+
+    def __post_init__(self) -> None:
+        if not (self.p > 0 and self.q > 0):
+            raise ValueError(f"{self} needs two positive numbers")
+
+    def __str__(self) -> str:
+        return f"Beta({self.p:g}, {self.q:g})"
+
+
+@dataclass(frozen=True)
 class LocusPrior(Gamma):
     """`rgene_gamma` or `sigma2_gamma`: a gamma prior on the mean over loci, and how tightly loci keep to it."""
 
@@ -49,6 +62,12 @@ class LocusPrior(Gamma):
 def gamma_log_density(shape: float, rate: float, log_value: Any) -> Any:
     """Of the logarithm of a gamma variable, up to a constant."""
     return shape * log_value - rate * np.exp(log_value)
+
+
+@inline_kernel
+def beta_log_density(p: float, q: float, log_odds: float) -> float:
+    """Of the log odds of a beta variable, up to a constant."""
+    return p * log_odds - (p + q) * np.logaddexp(0.0, log_odds)
 
 
 @inline_kernel

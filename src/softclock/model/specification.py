@@ -71,8 +71,10 @@ class Model:
         self.constraints.validate(self.tree)
         self.time_prior.validate(self.constraints)
         constrained = self.constraints.braces or self.constraints.tip_ages is not None
-        if self.fossil_error and (constrained or type(self.time_prior) is not BirthDeath or not self.root_age):
-            raise ValueError("fossil errors need root_age and the birth-death prior, without dated tips or braces")
+        # Their normalising constants are computed once, so the sampled rates must have no part in them.
+        fixed = type(self.time_prior) is BirthDeath or self.time_prior.conditional
+        if self.fossil_error and (constrained or not fixed or not self.root_age):
+            raise ValueError("fossil errors need root_age, and a fixed or conditional birth-death prior on free ages")
 
     @property
     def has_likelihood(self) -> bool:
@@ -90,6 +92,15 @@ class Model:
     def parameters(self) -> Parameters:
         return Parameters(self._parameters())
 
+    @property
+    def lineage_variances(self) -> tuple[Parameter, ...]:
+        """Empty unless loci share lineage effects."""
+        return self.clock.parameters(len(self.loci))
+
+    @property
+    def hyperparameters(self) -> tuple[Parameter, ...]:
+        return (*self.time_prior.parameters, *self.lineage_variances)
+
     def _parameters(self) -> Iterator[Parameter]:
         tree, loci, sigma2_prior = self.tree, range(1, len(self.loci) + 1), self.clock.sigma2_prior
         ancestors, several = range(tree.root + 1, tree.n_nodes + 1), len(loci) > 1
@@ -99,8 +110,11 @@ class Model:
             if prior:
                 yield Parameter(name, Role.CLOCK, name + tag * several, (loci,), prior, time_power)
                 yield from [Parameter(f"{name}_bar", Role.CLOCK, f"{name}_bar", time_power=time_power)] * prior.iid
+        yield from self.lineage_variances
+        branches = [*range(1, tree.root + 1), *ancestors[1:]]
+        effects = Parameter("lineages", Role.RATE, "r_lineage_n{}", (branches,))
+        yield from (effects, Parameter("inherited", Role.RATE, "", (branches,)))[: len(self.lineage_variances)]
         if self.clock.relaxed:
-            branches = [*range(1, tree.root + 1), *ancestors[1:]]
             yield Parameter("rates", Role.RATE, f"r{'_g{0}' * several}_n{{1}}", (loci, branches), time_power=-1)
         sequences = [number for number, locus in enumerate(self.loci, 1) if isinstance(locus.data, Alignment)]
         if self.likelihood == Likelihood.EXACT and self.substitution and sequences:

@@ -10,10 +10,12 @@ from softclock import __version__
 from softclock.config.analysis import SURROGATE, Analysis
 from softclock.config.units import has_dates
 from softclock.formats.findings import counted, listing
+from softclock.model.clocks import MixedClock
 from softclock.model.loci import Characters
 from softclock.model.priors import LocusPrior
 from softclock.model.specification import Likelihood, Model, Transform
 from softclock.model.substitution import Substitution
+from softclock.model.time_priors import EstimatedBirthDeath
 from softclock.runs.result import Result
 
 _SUBSTITUTION_SOURCES = {
@@ -50,7 +52,8 @@ def methods_paragraph(result: Result) -> str:
     """Square brackets mark what only the user knows. `references.cited_in` gives the sources."""
     analysis = result.analysis
     model = analysis.model
-    program = f"softclock {__version__}, which implements the model of MCMCtree"
+    extended = model.hyperparameters or not model.clock.number
+    program = f"softclock {__version__}, which {'extends' if extended else 'implements'} the model of MCMCtree"
     if result.imported:
         program = "[the program and version that made the sample], under the model of MCMCtree"
     opening = (
@@ -144,6 +147,11 @@ def _times(analysis: Analysis) -> Iterator[str]:
     if braces := model.constraints.braces:
         yield f"Ages were cross-braced within {counted(len(braces), 'group')} of nodes (Shih & Matzke 2013)."
     yield model.time_prior.methods
+    if isinstance(model.time_prior, EstimatedBirthDeath) and model.constraints.tip_ages is not None:
+        yield (
+            "That process has the kernel of one with serial sampling (Stadler & Yang 2013), and each node's density "
+            "was normalised between its oldest tip and the root."
+        )
 
 
 def _rates(model: Model) -> Iterator[str]:
@@ -155,11 +163,37 @@ def _rates(model: Model) -> Iterator[str]:
         return f"a {kind} with {given} on the mean and a concentration of {given.concentration:g}"
 
     yield f"Rates followed {model.clock.methods}."
+    if isinstance(model.clock, MixedClock):
+        yield from _mixed_clock(model.clock, len(model.loci) > 1)
     yield f"The substitution rate per site and time unit had {prior(model.rate_prior)}."
     if given := model.clock.sigma2_prior:
         scaled = ", multiplied by the root's age," * given.relative
         yield f"The variance parameter σ²{scaled} had {prior(given)}."
     yield "Gamma distributions are given by shape and rate."
+
+
+def _mixed_clock(clock: MixedClock, several: bool) -> Iterator[str]:
+    inherited = (
+        "an inherited effect, in Brownian motion from 0 at the root and read at the branch's midpoint "
+        "(Rannala & Yang 2007)"
+    )
+    if several:
+        yield (
+            f"A branch's log rate in a partition was the log of that partition's mean rate plus three normal terms: "
+            f"{inherited}; an effect that was independent among branches; and a residual, independent among branches "
+            "and partitions, with a variance σ² for each partition. All partitions shared the two effects."
+        )
+    else:
+        yield (
+            f"A branch's log rate was the log of the mean rate plus two normal terms: {inherited}, and a term that "
+            "was independent among branches, with variance σ²."
+        )
+    yield "Each term's mean was minus half its variance, so that its exponential had a mean of 1."
+    yield (
+        f"The Brownian variance per time unit, multiplied by the root's age, had the prior {clock.lineage_prior}"
+        + ", as did the independent effect's variance" * several
+        + "."
+    )
 
 
 def _sampling(result: Result) -> Iterator[str]:

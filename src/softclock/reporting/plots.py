@@ -1,12 +1,13 @@
 """The report's figures other than the tree. Each draws on the Axes that it is given."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from softclock.arrays import Floats
 from softclock.config.analysis import TimeScale
@@ -16,6 +17,7 @@ from softclock.model.parameters import age_column
 from softclock.reporting.conflicts import CalibrationReview
 from softclock.reporting.style import CALIBRATION, GREY, INK, POSTERIOR, PRIOR
 from softclock.reporting.time_tree import plot_time_tree
+from softclock.runs.rate_variance import PARTS
 from softclock.runs.result import Result, summarise
 from softclock.runs.verdict import GOOD_RHAT, LEAST_ESS
 from softclock.runs.width_fit import WidthFit, fit_widths
@@ -122,6 +124,16 @@ def plot_agreement(ax: Axes, result: Result) -> None:
     whole = "chains" if by_chain else "run"
     unit = " (Ma)" if scale.ma_per_unit else ""
     ax.set(xlabel=f"Mean age{unit}, first half of the {whole}", ylabel=f"Second half of the {whole}")
+
+
+def plot_variance_shares(axes: Sequence[Axes], variances: dict[str, Floats]) -> None:
+    """A histogram of each part's share of the variance of log rates."""
+    total = sum(variances.values())
+    for ax, (part, variance) in zip(axes, variances.items(), strict=True):
+        ax.hist((variance / total).ravel(), 40, (0, 1), color=POSTERIOR, histtype="stepfilled")
+        ax.set(title=PARTS[part].capitalize(), xlabel="Share of the variance", xlim=(0, 1), yticks=[])
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.spines["left"].set_visible(False)
 
 
 def plot_effective_sizes(ax: Axes, result: Result) -> None:

@@ -33,6 +33,8 @@ REFERENCES = {
     "J Mol Evol 29:170-179.",
     "Kumar et al. 2019": "Kumar R, Carroll C, Hartikainen A, Martin O (2019). ArviZ: a unified library for exploratory "
     "analysis of Bayesian models in Python. J Open Source Softw.",
+    "Lartillot et al. 2016": "Lartillot N, Phillips MJ, Ronquist F (2016). A mixed relaxed clock model. "
+    "Philos Trans R Soc B.",
     "Le & Gascuel 2008": "Le SQ, Gascuel O (2008). An improved general amino acid replacement matrix. "
     "Mol Biol Evol 25:1307-1320.",
     "Lepage et al. 2007": "Lepage T, Bryant D, Philippe H, Lartillot N (2007). A general comparison of relaxed "
@@ -60,6 +62,8 @@ REFERENCES = {
     "Yang 1994": "Yang Z (1994). Maximum likelihood phylogenetic estimation from DNA sequences with variable rates "
     "over sites: approximate methods. J Mol Evol 39:306-314.",
     "Yang 2007": "Yang Z (2007). PAML 4: phylogenetic analysis by maximum likelihood. Mol Biol Evol 24:1586-1591.",
+    "Yang & Rannala 1997": "Yang Z, Rannala B (1997). Bayesian phylogenetic inference using DNA sequences: a Markov "
+    "chain Monte Carlo method. Mol Biol Evol.",
     "Yang & Rannala 2006": "Yang Z, Rannala B (2006). Bayesian estimation of species divergence times under a "
     "molecular clock using multiple fossil calibrations with soft bounds. Mol Biol Evol 23:212-226.",
     "Zhu et al. 2015": "Zhu T, dos Reis M, Yang Z (2015). Characterization of the uncertainty of divergence time "

@@ -19,7 +19,8 @@ from softclock.reporting.page import Page
 from softclock.reporting.references import cited_in
 from softclock.reporting.style import CALIBRATION, POSTERIOR, PRIOR, WIDTH
 from softclock.reporting.time_tree import MOST_NAMED_TIPS, tree_figure_size
-from softclock.runs.result import Result, node_name, with_checks
+from softclock.runs.rate_variance import PARTS, part_variances
+from softclock.runs.result import Result, Table, node_name, with_checks
 
 _PANELS_PER_FIGURE = 24
 _MOST_PANELS = 240
@@ -34,6 +35,8 @@ def build_report(result: Result, reviews: list[CalibrationReview]) -> Page:
     add_time_tree(page, result)
     if reviews:
         add_calibrations(page, result, reviews)
+    if result.rate_variance is not None:
+        _rate_variance(page, result, result.rate_variance)
     if len(result.ages) > 1:
         _infinite_sites(page, result)
     _convergence(page, result)
@@ -164,6 +167,27 @@ def _calibration_panels(figure: Figure, reviews: list[CalibrationReview], column
     figure.supxlabel(axis_label(analysis.time_scale), fontsize=8, y=0.04 / height)
 
 
+def _rate_variance(page: Page, result: Result, table: Table) -> None:
+    page.heading("Variation in rates")
+    page.paragraph(
+        "The variance of a branch's log rate has these parts. "
+        + (
+            "All loci share the first two, so more loci do not average them out; only calibrations limit their effect."
+            if len(table) > 2
+            else "One locus cannot show how much of the independent part other loci would share."
+        )
+    )
+    caption = (
+        f"The {result.distribution.lower()} of each part's share. Where it is broad, the data cannot tell them apart."
+    )
+    with page.figure("rate-variance", caption, (WIDTH, 1.9)) as figure:
+        axes = figure.subplots(1, len(table), sharex=True)
+        plots.plot_variance_shares(axes, part_variances(result.analysis.model, result.draws))
+    rows = table[["part", "variance", "share", "share_lower", "share_upper"]].tolist()
+    cells = ([PARTS[part].capitalize(), variance, *(f"{x:.0%}" for x in shares)] for part, variance, *shares in rows)
+    page.table(["Part", "Variance", "Share", "2.5%", "97.5%"], cells, digits=2)
+
+
 def _infinite_sites(page: Page, result: Result) -> None:
     model, scale = result.analysis.model, result.analysis.time_scale
     page.heading("Infinite-sites plot")
@@ -179,6 +203,11 @@ def _infinite_sites(page: Page, result: Result) -> None:
     text = f"An interval's width is about {fit.slope:.0%} of its node's age."
     if has_dates(scale):
         text += " Dated tips measure the rate, so here the points need not approach a line as sequences grow."
+    elif model.lineage_variances and model.likelihood != Likelihood.NONE:
+        text += (
+            " Loci share each lineage's rate, so scatter about the line stays however much is sequenced. The command "
+            "“softclock uncertainty” measures what more sites, more loci and neither would remove."
+        )
     elif model.likelihood != Likelihood.NONE:
         more = "longer sequences" if not model.clock.relaxed else "more loci and longer sequences"
         text += (

@@ -9,7 +9,7 @@ from softclock.config.units import unit_name
 from softclock.formats.table import printable
 from softclock.reporting.page import Page
 from softclock.reporting.plots import plot_widths_by_age
-from softclock.reporting.style import BLUE, GREEN, INK, ORANGE, WIDTH
+from softclock.reporting.style import BLUE, GREEN, INK, ORANGE, PURPLE, WIDTH
 from softclock.runs.result import node_name
 
 _MOST_NAMED = 80
@@ -17,6 +17,9 @@ _STYLES = {
     "fossils": (ORANGE, "Calibrations and priors"),
     "fossils and rates": (ORANGE, "Calibrations, priors and variation in rates"),
     "rates": (GREEN, "Variation in rates (approximate)"),
+    "fossils and lineages": (ORANGE, "Calibrations, priors and lineages' rates"),
+    "lineages": (PURPLE, "Lineages' rates"),
+    "loci": (GREEN, "Loci's own rates"),
     "sites": (BLUE, "Finite sequences"),
 }
 
@@ -45,7 +48,7 @@ def plot_shares(ax: Axes, result: Uncertainty) -> None:
         ax.set_ylabel(f"Nodes in order of mean age ({unit_name(analysis.time_scale)})")
     ax.set(xlim=(0, 1), ylim=(len(order) - 0.5, -0.5), xlabel="Share of the variance")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0.2, columnspacing=1)
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0.2, columnspacing=1)
 
 
 def build_report(result: Uncertainty) -> Page:
@@ -65,6 +68,8 @@ def build_report(result: Uncertainty) -> Page:
         + " Under a relaxed clock u_F also holds variation in rates: u_rates = (w_inf² \N{MINUS SIGN} w_0²) / w², "
         "where w_0 is the width that is left when the ratios of the ages are fixed at their posterior means."
         * (result.scale_widths is not None)
+        + " w_loci is the limit for infinitely many loci too. They share each lineage's rate, so u_neither = w_loci² / "
+        "w² stays, and they remove u_loci = u_F \N{MINUS SIGN} u_neither." * bool(result.of_loci)
     )
     named = len(table) <= _MOST_NAMED
     caption = "Oldest node first." + " Dots mark calibrated nodes; black lines are u_F's Monte Carlo error." * named
@@ -73,8 +78,8 @@ def build_report(result: Uncertainty) -> Page:
     for caveat in result.caveats:
         page.notice(caveat)
     titles = {"node": "Node", "name": "Clade", "mean": f"Mean ({unit})", "w": "w", "w_inf": "w_inf"}
-    titles |= {} if result.scale_widths is None else {"w_0": "w_0"}
-    fractions = {"u_S": "u_S", "u_F": "u_F", "u_error": "Error"} | ({"u_rates": "u_rates"} if "w_0" in titles else {})
+    titles |= {"w_loci": "w_loci"} if result.of_loci else {} if result.scale_widths is None else {"w_0": "w_0"}
+    fractions = {name: name for name in result.fractions} | {"u_error": "Error"}
     page.table(
         [*titles.values(), *fractions.values(), "Note"],
         ([*row[list(titles)].tolist(), *(f"{row[name]:.2f}" for name in fractions), row["note"]] for row in table),

@@ -38,10 +38,10 @@ def described_model(saved: dict[str, Any]) -> dict[str, Any]:
         return parts and kind(**parts | gammas)
 
     process, tips, braces = dict(saved["birth_death"]), saved["tip_ages"], saved["braces"]
-    psi, birth_prior = process.pop("serial_sampling"), process.pop("birth_prior", None)
+    psi = process.pop("serial_sampling")
     time_prior: TimePrior = BirthDeath(**process) if braces is None else Flat()
     if tips:
-        time_prior = made(SerialBirthDeath, process | {"multiplicative": True, "psi": psi, "birth_prior": birth_prior})
+        time_prior = SerialBirthDeath(**process | {"multiplicative": True, "psi": psi})
     model = Model(
         Tree(np.array(saved["tree"]["parent"], dtype=np.int64), tuple(saved["tree"]["names"])),
         {node: Calibration.of(kind, *parameters) for node, kind, parameters in saved["calibrations"]},
@@ -63,6 +63,8 @@ def described_model(saved: dict[str, Any]) -> dict[str, Any]:
 def fingerprints(analysis: Analysis) -> Iterator[str]:
     """Those that its checkpoint may hold: with dated tips, an idle flag of BDparas was hashed too."""
     model = analysis.model
+    if model.hyperparameters:  # it had none, and would describe such a model as one that it had
+        return
     for flag in (False, True) if isinstance(model.time_prior, SerialBirthDeath) else (None,):
         described = _description(model, flag), chain_identity(analysis)
         digest = hashlib.sha256(json.dumps(described, default=lambda number: number.tolist()).encode())
@@ -90,7 +92,6 @@ def _description(model: Model, flag: bool | None) -> dict[str, Any]:
     process |= {"serial_sampling": getattr(prior, "psi", 0.0), "multiplicative": rates.multiplicative}
     if isinstance(prior, SerialBirthDeath):
         tips, process["multiplicative"] = np.zeros(model.tree.n_tips) if tips is None else tips, flag
-        process |= {"birth_prior": asdict(prior.birth_prior)} if prior.birth_prior else {}
     substitution = model.substitution and asdict(model.substitution)
     return {
         "tree": {"parent": model.tree.parent, "names": model.tree.names},
@@ -123,8 +124,7 @@ def _position(old: Floats, model: Model) -> Floats:
     tree, n_loci, rows = model.tree, len(model.loci), model.parameters.with_role(Role.SUBSTITUTION)
     sizes = dict.fromkeys(("lnL", "fossil_error", "mu_bar", "sigma2_bar"), 1)
     sizes |= {"ages": tree.n_tips - 1, "calibrations": tree.n_tips - 1, "mu": n_loci, "sigma2": n_loci}
-    sizes |= {"substitution": sum(row.size for row in rows), "birth": len(model.time_prior.parameters)}
-    sizes |= {"rates": n_loci * tree.n_nodes}
+    sizes |= {"substitution": sum(row.size for row in rows), "rates": n_loci * tree.n_nodes}
     parts = dict(zip(sizes, np.split(numbers(old, sum(sizes.values())), np.cumsum([*sizes.values()])), strict=False))
     own = {node: row for row, node in enumerate(model.calibrations)}
     parts["wrong"] = parts["calibrations"] != [own.get(node, -1) for node in tree.internal]

@@ -14,13 +14,13 @@ from softclock.model.calibrations import Calibration
 from softclock.model.clocks import CLOCKS
 from softclock.model.constraints import Constraints
 from softclock.model.loci import Characters, Locus, LocusTree
-from softclock.model.priors import Gamma, LocusPrior
+from softclock.model.priors import Beta, Gamma, LocusPrior
 from softclock.model.specification import FossilError, Likelihood, Model, Transform
 from softclock.model.substitution import Substitution
 from softclock.model.time_priors import TIME_PRIORS
 from softclock.model.tree import Tree
 
-_PARTS = (Model, Tree, Gamma, LocusPrior, Constraints, FossilError, Substitution, Likelihood, Transform)
+_PARTS = (Model, Tree, Beta, Gamma, LocusPrior, Constraints, FossilError, Substitution, Likelihood, Transform)
 # All that a stored file may ask to have made.
 _MAKERS: dict[str, Callable[..., Any]] = {
     **{kind.__name__: kind for kind in (*_PARTS, *CLOCKS, *TIME_PRIORS)},

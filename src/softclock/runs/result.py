@@ -15,6 +15,7 @@ from softclock.config.analysis import Analysis
 from softclock.config.units import date_text, has_dates, shown, unit_name
 from softclock.formats.table import format_screen
 from softclock.model.parameters import age_column
+from softclock.runs.rate_variance import PARTS, part_variances
 from softclock.runs.verdict import POOR_APPROXIMATION, Approximation, Verdict, judge
 from softclock.sampling.diagnostics import Diagnostics, diagnose
 from softclock.sampling.draws import Draws
@@ -175,6 +176,17 @@ class Result:
         return table_of(columns)
 
     @cached_property
+    def rate_variance(self) -> Table | None:
+        """Under the mixed clock, a row for each part of the variance of log rates, with its share of their sum."""
+        if not (parts := part_variances(self.analysis.model, self.draws)):
+            return None
+        variances = np.stack(list(parts.values()), axis=2)
+        shares = summarise(variances / variances.sum(axis=2, keepdims=True))
+        limits = {f"share_{limit}": shares[limit] for limit in ("lower", "upper")}
+        columns = {"part": list(parts), "variance": variances.mean(axis=(0, 1)), "share": shares["mean"], **limits}
+        return table_of(columns | self._labels(parts))
+
+    @cached_property
     def mean_ages(self) -> Floats:
         """Of every node, tips included, in the model's time unit."""
         model = self.analysis.model
@@ -223,7 +235,11 @@ class Result:
         cells = ([node, name, *own] for node, name, own in zip(rows["node"], names.values(), numbers, strict=True))
         table = format_screen(["node", "clade", "mean", "2.5%", "97.5%", "ESS", "R-hat"], cells)
         lines = [f"{self.distribution} {'dates' if dated else f'ages ({unit_name(scale)})'}", table]
-        return "\n".join([*lines, *left_out(len(rows), len(self.ages), "ages.tsv"), "", self.verdict])
+        lines += left_out(len(rows), len(self.ages), "ages.tsv")
+        if (parts := self.rate_variance) is not None:
+            shares = ", ".join(f"{share:.0%} {PARTS[part]}" for part, share in parts[["part", "share"]].tolist())
+            lines += ["", f"Variance of log rates: {parts['variance'].sum():.2g} ({shares})."]
+        return "\n".join([*lines, "", self.verdict])
 
     def notable_rows(self, width: int) -> dict[int, str]:
         """The rows of `ages` that fit a screen, with their names: the root, then named, calibrated and large clades."""

@@ -64,6 +64,7 @@ def _iteration_seconds(model: Model) -> float:
     n_loci, following = len(model.loci), 0.5 if model.clock.relaxed else 1
     entries = ENTRIES_PER_NODE * (1.2 if model.clock.inherited else 1 if model.clock.relaxed else 0.5)
     per_node = PER_MOVE * (1 + n_loci) + entries * (PER_AGE + n_loci * piece_seconds(model, following))
+    per_node *= 1 + 0.3 * bool(model.time_prior.parameters) + 0.8 * bool(model.lineage_variances)
     exact = LIKELIHOODS_PER_ITERATION * likelihood_seconds(model) if model.likelihood == Likelihood.EXACT else 0
     return model.tree.n_nodes * per_node + exact
 
@@ -73,7 +74,7 @@ def _autocorrelation_time(model: Model) -> float:
     n_tips, n_loci = model.tree.n_tips, len(model.loci)
     present = sum(locus.tree.tree.n_tips for locus in model.loci) / (n_tips * n_loci)
     time = 8 * max(n_tips / 40, 1) ** 0.5 * (4 if model.likelihood == Likelihood.NONE else 1 + 6 * (1 - present))
-    if model.clock.inherited:
+    if model.clock.inherited or model.lineage_variances:
         time *= 1.5
     if model.likelihood == Likelihood.EXACT:
         time *= 1.5

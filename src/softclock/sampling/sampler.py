@@ -54,6 +54,9 @@ class Sampler:
         if model.time_prior.conditional and len(model.calibrations) > 1:
             schedule.add_squeezes(precisions.sum(axis=0))
         schedule.add_whole_tree(regression)
+        schedule.add_time_prior()
+        if model.lineage_variances:
+            schedule.add_lineages(state, target.variances(centre))
         for index, couplings in enumerate(quadratics.couplings):
             found: Iterable[tuple[int, Ints, Floats]] = ()
             if model.clock.relaxed and model.has_likelihood and model.power > 0:

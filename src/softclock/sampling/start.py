@@ -7,7 +7,6 @@ import numpy as np
 from softclock.arrays import Floats
 from softclock.errors import InputError
 from softclock.likelihood.approximation import Quadratic
-from softclock.model.parameters import Role
 from softclock.model.specification import Likelihood
 from softclock.model.tree import Tree
 from softclock.sampling.moves.jumps import N_BINS
@@ -31,14 +30,16 @@ def start(target: Target, quadratics: list[Quadratic], rng: np.random.Generator,
     parts["mu_bar"] = log_rates[:, tree.root].mean()
     if by_clock and model.fossil_error:
         parts["wrong"] = _contradicted(target, ages)
-    for row in table.with_role(Role.TIME_PRIOR):
-        parts[row.name] = row.time_power * math.log(ages[tree.root])
+    for row in model.time_prior.parameters:
+        parts[row.name] = row.time_power * math.log(ages[tree.root]) + rng.normal(0, 0.5)
     if prior := model.clock.sigma2_prior:
         usual = prior.mean / (ages[tree.root] if prior.relative else 1)
         parts["sigma2"] = parts["sigma2_bar"] = math.log(usual) + rng.normal(0, 0.5)
         if lengths:  # any other sigma2 would hand the chain to the fossils, or to the clock, at once
             shown = log_rates.var(axis=1) / (ages[tree.root] if model.clock.inherited else 1)
             parts["sigma2"] = np.log(shown.clip(1e-6 * usual, usual if by_clock else 10 * usual))
+    for row in model.lineage_variances:  # the effects start at 0, and are drawn in the first iteration
+        parts[row.name] = np.mean(parts["sigma2"]) + row.time_power * math.log(ages[tree.root])
     position = table.join(parts)
     for places, quadratic, own in zip(target.substitution_places, quadratics, lengths, strict=False):
         position[places] = np.log(quadratic.centre[len(own) :])

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softclock.arrays import Floats
+from softclock.arrays import Floats, Records
 from softclock.likelihood.approximation import Quadratic
 from softclock.model.specification import Likelihood
+from softclock.model.tree import Tree
 from softclock.parallel import Executor
 from softclock.sampling.adaptation.directions import Regression
 from softclock.sampling.adaptation.surrogate import surrogate
@@ -39,22 +40,45 @@ class Quadratics(NamedTuple):
 def tuned_state(target: Target, quadratics: Sequence[Quadratic], centre: Floats) -> State:
     """With what the prior and the data say of each piece near that position."""
     model, tree, state = target.model, target.model.tree, target.state(quadratics)
+    durations = tree.durations(target.ages(centre))
+    spans = (durations + durations[tree.parent]) / 2
     if model.clock.inherited:
-        durations = tree.durations(target.ages(centre))
-        state.nodes["span"] = (durations + durations[tree.parent]) / 2
+        state.nodes["span"] = spans
     pieces = state.pieces.reshape(len(model.loci), tree.n_nodes)
     for own, locus, quadratic, point in zip(pieces, model.loci, quadratics, target.coordinates(centre), strict=False):
         seen = locus.tree.branch_of_piece >= 0
         length, slope, precision = np.array([point, *quadratic.near(point)])[:, locus.tree.branch_of_piece[seen]]
         own["precision"][seen] = math.inf if model.likelihood == Likelihood.FIXED else model.power * precision
-        own["estimate"][seen] = np.log(length) + (slope / precision.clip(1e-9)).clip(-3, 3)
-    pooled = pieces["precision"].T.copy()
+        own["estimate"][seen] = np.log(length.clip(1e-300)) + (slope / precision.clip(1e-9)).clip(-3, 3)
+    pieces["clade_precision"] = pieces["precision"]
     if model.clock.inherited and model.has_likelihood:
-        variances = np.outer(state.nodes["span"], target.variances(centre))
-        for node in tree.upward:
-            pooled[tree.parent[node]] += pooled[node] / (1 + variances[node] * pooled[node])
-    pieces["clade_precision"] = pooled.T
+        pieces["clade_precision"] = _pooled(tree, pieces["precision"].T, np.outer(spans, target.variances(centre))).T
+    if model.lineage_variances:
+        _tune_lineages(target, state.lineages, pieces["precision"].clip(0, 1e100), spans, centre)
     return state
+
+
+def _pooled(tree: Tree, precisions: Floats, variances: Floats) -> Floats:
+    """Each node's precision with that from its descendants, which inherit its value in steps of these variances."""
+    pooled = precisions.copy()
+    for node in tree.upward:
+        pooled[tree.parent[node]] += pooled[node] / (1 + variances[node] * pooled[node])
+    return pooled
+
+
+def _tune_lineages(target: Target, lineages: Records, precisions: Floats, spans: Floats, centre: Floats) -> None:
+    """`precisions` are by locus and node, and of whole branches."""
+    model, tree, pair = target.model, target.model.tree, target.model.tree.children[target.model.tree.root]
+    for own, locus, lengths in zip(precisions, model.loci, np.exp(target.log_lengths(centre)), strict=True):
+        shares = lengths / locus.tree.branch_lengths(lengths)[locus.tree.branch_of_piece]
+        shares[pair] = shares[pair].sum()  # they are moved as one
+        own *= shares**2
+    total, sigma2 = precisions.sum(axis=0), target.variances(centre)[:, None]
+    lineages["span"], lineages["precision"] = spans, total
+    lineages["n_loci"] = (total**2 / ((precisions**2).sum(axis=0) + 1e-300)).clip(1)
+    inherited, independent = [*(math.exp(target.part(centre, row.name)[0]) for row in model.lineage_variances), 0][:2]
+    seen = (precisions / (1 + sigma2 * precisions)).sum(axis=0)
+    lineages["clade_precision"] = _pooled(tree, seen / (1 + independent * seen), inherited * spans)
 
 
 def window_centre(target: Target, positions: Floats, log_lengths: Floats) -> Floats:

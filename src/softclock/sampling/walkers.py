@@ -4,9 +4,10 @@ A walker holds, in this order:
 - the free ages, the most precisely calibrated first. That one is its log height; each other is the normal score of its
   place among the earlier ages that bound it, so that it does not change with the scale of time;
 - the logs of the other parameters but the rates, each in units of the first age: the data fix mu times that age far
-  better than either. For sigma2 it is a root instead, as the log would have a long tail in which walkers stick;
+  better than either. For sigma2 and the hyperparameters it is a root, as walkers stick in a log's long tail;
 - for each locus and branch, a standard normal step of the log rate. Each branch length is then shrunk towards its
-  estimate by the data's share of its precision, so rates are non-centred where data are weak and centred where strong.
+  estimate by the data's share of its precision, so rates are non-centred where data are weak and centred where strong;
+- under the mixed clock, the white noise of the lineage effects.
 
 The coordinates affect only the speed: the density is the one that the Metropolis sampler uses.
 """
@@ -22,14 +23,18 @@ from softclock.jit import bare_kernel, inline_kernel, kernel
 from softclock.likelihood.approximation import Quadratic
 from softclock.likelihood.exact import log_likelihood
 from softclock.model.parameters import Role
+from softclock.model.priors import Gamma
 from softclock.model.special import log_normal_cdf
 from softclock.model.specification import Likelihood
 from softclock.sampling.moves.jumps import draw_jump
+from softclock.sampling.moves.whitening import convert_lineages
+from softclock.sampling.posterior.lineages import lineage_effects
 from softclock.sampling.posterior.rates import set_sigma2
 from softclock.sampling.posterior.state import State, duration
 from softclock.sampling.posterior.update import evaluate, write_position
 from softclock.sampling.start import start
 from softclock.sampling.target import Target
+from softclock.sampling.tuning import tuned_state
 
 
 class Chart(NamedTuple):
@@ -49,7 +54,8 @@ class Walkers:
     """Call it with walker x coordinate for the log posteriors, up to a constant."""
 
     def __init__(self, target: Target, quadratics: list[Quadratic]) -> None:
-        self.target, self.quadratics, self.state = target, quadratics, target.state(quadratics)
+        self.target, self.quadratics = target, quadratics
+        self.state = tuned_state(target, quadratics, start(target, quadratics, np.random.default_rng(0)))
         self.chart = _chart(target, quadratics)
 
     def __call__(self, walkers: Floats) -> Floats:
@@ -117,8 +123,10 @@ def _chart(target: Target, quadratics: list[Quadratic]) -> Chart:
     older[free_age[tree.parent[tree.root + 1 :]], free_age[tree.root + 1 :]] = True
     for between in range(len(leaders)):
         older |= np.outer(older[:, between], older[between])
-    rows, prior = table.with_role(Role.CLOCK, Role.SUBSTITUTION, Role.TIME_PRIOR), model.clock.sigma2_prior
+    rows, prior = table.with_role(Role.CLOCK, Role.SUBSTITUTION, Role.HYPERPARAMETER), model.clock.sigma2_prior
     sizes, root = [row.size for row in rows], min(prior.shape, prior.concentration, 1) / 3 if prior else 0.0
+    roots = dict.fromkeys(("sigma2", "sigma2_bar"), root)
+    roots |= {row.name: min(row.prior.shape, 1) / 3 for row in model.hyperparameters if isinstance(row.prior, Gamma)}
     estimates = [quadratic.centre.clip(1e-12) for quadratic in quadratics]
     precisions = [quadratic.near(point)[1] for quadratic, point in zip(quadratics, estimates, strict=True)]
     return Chart(
@@ -127,7 +135,7 @@ def _chart(target: Target, quadratics: list[Quadratic]) -> Chart:
         older,
         np.concatenate([np.arange(table.size)[table.places[row.name]] for row in rows]),
         np.repeat([float(row.time_power) for row in rows], sizes),
-        np.repeat([root * (row.name in ("sigma2", "sigma2_bar")) for row in rows], sizes),
+        np.repeat([roots.get(row.name, 0.0) for row in rows], sizes),
         np.log(np.concatenate([[], *estimates])),
         model.power * np.concatenate([[], *precisions]),
     )
@@ -147,9 +155,13 @@ def _visit(state: State, chart: Chart, walkers: Floats, positions: Floats, lengt
                 log_jacobian -= math.log(value)  # NaN below 0, where the posterior is then 0
                 value = math.log(value) / chart.roots[index]
             state.memory[state.addresses[chart.logs[index]]] = value + chart.time_powers[index] * walker[0]
-        for locus in range(state.loci.size if state.scalars[0].relaxed else 0):
-            steps = walker[n_ages + chart.logs.size + locus * (n_nodes - 1) :]
-            log_jacobian += _step_rates(state, locus, steps, means, variances)
+        steps, n_loci = walker[n_ages + chart.logs.size :], state.loci.size if state.scalars[0].relaxed else 0
+        for own in state.loci[:n_loci]:
+            set_sigma2(state, own, own.log_sigma2)
+        if state.lineages.size:
+            log_jacobian += _place_lineages(state, steps[n_loci * (n_nodes - 1) :])
+        for locus in range(n_loci):
+            log_jacobian += _step_rates(state, locus, steps[locus * (n_nodes - 1) :], means, variances)
             log_jacobian += _shrink_lengths(state, chart, locus, means, variances)
         log_priors[row] = evaluate(state) + log_jacobian
         write_position(state, False, positions[row])
@@ -182,7 +194,7 @@ def _room(chart: Chart, free_ages: Floats, index: int) -> tuple[float, float]:
 
 @inline_kernel
 def _place_ages(state: State, chart: Chart, walker: Floats, free_ages: Floats) -> float:
-    """Returns the log Jacobian, as do the next two."""
+    """Returns the log Jacobian, as do the next three."""
     unit, log_jacobian = math.exp(walker[0]), walker[0]
     free_ages[0] = chart.floors[0] + unit
     for index in range(1, free_ages.size):
@@ -202,18 +214,29 @@ def _place_ages(state: State, chart: Chart, walker: Floats, free_ages: Floats) -
 
 
 @inline_kernel
+def _place_lineages(state: State, noise: Floats) -> float:
+    for parameter in state.hyperparameters:
+        parameter.value = math.exp(parameter.log_value)
+    n_branches = state.nodes.size - 1
+    for index, node in enumerate(state.preorder[1:]):
+        state.lineages[node].inherited_noise = noise[index]
+        state.lineages[node].independent_noise = noise[n_branches + index] if noise.size > n_branches else 0.0
+    return convert_lineages(state, True, False)
+
+
+@inline_kernel
 def _step_rates(state: State, locus: int, steps: Floats, means: Floats, variances: Floats) -> float:
     """Log rates as a log-normal clock would scatter them, with their prior means and variances."""
     nodes, pieces, root = state.nodes, state.pieces[locus * state.nodes.size :], state.scalars[0].root
-    set_sigma2(state, state.loci[locus], state.loci[locus].log_sigma2)
     means[root], variances[root], log_jacobian = pieces[root].log_rate, 0.0, 0.0
     for index, node in enumerate(state.preorder[1:]):
         origin, variance = root, state.loci[locus].sigma2
         if state.scalars[0].inherited:
             origin = nodes[node].parent
             variance *= (duration(nodes, origin) + duration(nodes, node)) / 2
-        means[node], variances[node] = means[origin] - variance / 2, variances[origin] + variance
-        pieces[node].log_rate = pieces[origin].log_rate - variance / 2 + math.sqrt(variance) * steps[index]
+        drift = lineage_effects(state, node)[1] - variance / 2
+        means[node], variances[node] = means[origin] + drift, variances[origin] + variance
+        pieces[node].log_rate = pieces[origin].log_rate + drift + math.sqrt(variance) * steps[index]
         log_jacobian += math.log(variance) / 2
     return log_jacobian
 

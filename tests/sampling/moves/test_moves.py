@@ -11,12 +11,13 @@ import pytest
 from small_models import NAMES, SIX, draw_position, model_of, with_made_up_fits
 
 from softclock.model.priors import Gamma
-from softclock.model.time_priors import SerialBirthDeath
+from softclock.model.time_priors import EstimatedBirthDeath
 from softclock.parallel import Executor
 from softclock.sampling.adaptation.directions import Regression
 from softclock.sampling.adaptation.modes import fit_mode, modes_of
 from softclock.sampling.adaptation.schedule import ROLES, Schedule
 from softclock.sampling.iterations import Round, iterate
+from softclock.sampling.moves.kinds import EFFECTS, LINEAGE
 from softclock.sampling.posterior.update import evaluate_at, write_position
 from softclock.sampling.target import Target
 from softclock.sampling.tuning import Quadratics
@@ -24,44 +25,36 @@ from softclock.sampling.tuning import Quadratics
 N_DRAWS, SWEEPS, LARGEST_Z = 2500, 12, 4.5
 OF_RELAXED_CLOCKS = {"length", "ridge", "rate", "all rates", "sigma2", "spread", "every sigma2", "sigma2_bar", "modes"}
 OF_RELAXED_CLOCKS |= {"age on a ridge"}
+OF_RATES = {"time prior", "time prior with ages"}
+OF_EFFECTS = {role for role, (kind, _) in ROLES.items() if kind in (LINEAGE, EFFECTS)} | {"variance with rates"}
+OF_KNOTS = {"squeeze", "swap", "knots with mu"}
 # Substitution parameters need the exact likelihood: test_calibration_by_simulation.py has them.
+LEFT_OUT = {clock: OF_RATES | OF_EFFECTS for clock in NAMES} | {
+    "strict": OF_RATES | OF_EFFECTS | OF_RELAXED_CLOCKS,
+    "mixed": set(),  # with estimated birth and death rates
+    "one locus": set(),  # the same, with no independent effect and an unknown sampled fraction
+    "constrained": OF_KNOTS | OF_EFFECTS | {"slice"},  # dated tips, a braced pair and estimated rates, all at once
+    "constrained, mixed": OF_KNOTS | {"slice"},
+}
 CASES = [
-    (clock, role)
-    for clock in NAMES
-    for role in (*ROLES, "modes")
-    if role not in ("substitution", "time prior") and (clock != "strict" or role not in OF_RELAXED_CLOCKS)
+    (case, role) for case in LEFT_OUT for role in (*ROLES, "modes") if role not in {"substitution", *LEFT_OUT[case]}
 ]
-# Dated tips, a braced pair and a sampled birth rate, all at once.
-CASES += [
-    ("constrained", role) for role in ROLES if role not in ("substitution", "squeeze", "swap", "slice", "knots with mu")
-]
-CASES += [("constrained", "modes")]
-TIP_AGES, BIRTH_PRIOR = np.array([0.1, 0, 0.2, 0.05, 0.15, 0]), Gamma(6, 4)
-
-
-def constrained_draw(model, rng):
-    """With psi = 0 each free age's kernel is that of the plain process, on (0, root): so rejection is simple."""
-    while True:
-        root = rng.gamma(20, 1 / 20)
-        birth = rng.gamma(BIRTH_PRIOR.shape, 1 / BIRTH_PRIOR.rate) / root
-        shares = rng.random(3) * root / (1 + birth * root)  # the kernel's mass up to t is t / (1 + birth t)
-        first, shared, last = shares / (1 - birth * shares)
-        ages = np.array([*TIP_AGES, root, first, shared, last, shared])
-        if model.tree.durations(ages).min() >= 0:
-            position = draw_position(model, rng, ages)
-            position[model.parameters.places["birth"]] = np.log(birth)
-            return position
+TIP_AGES = np.array([0.1, 0, 0.2, 0.05, 0.15, 0])
 
 
 @cache
 def setting(clock):
-    rng, subsets = np.random.default_rng(NAMES.index(clock) + 1 if clock in NAMES else 0), [None, [0, 2, 3, 5]]
+    rng = np.random.default_rng(list(LEFT_OUT).index(clock) + 1)
+    subsets = [[0, 1, 2, 3, 5]] if clock == "one locus" else [None, [0, 2, 3, 5]]
     fossils = {7: ("G", 20, 20), 8: ("G", 5, 7), 10: ("S2N", 0.5, 0.5, 0.12, 0, 0.65, 0.12, 0)}
-    if clock in NAMES:
-        model, draw = model_of(SIX, fossils, subsets, clock, iid=True), draw_position
+    if clock.startswith("constrained"):
+        given = {"tip_ages": TIP_AGES, "braces": ((8, 10),), "time_prior": EstimatedBirthDeath(multiplicative=True)}
+        model = model_of(SIX, None, subsets, "mixed" if "mixed" in clock else 3, iid=True, **given)
+    elif clock in ("mixed", "one locus"):
+        process = EstimatedBirthDeath(0.3 * (clock == "mixed"), diversification_prior=Gamma(2, 1))
+        model = model_of(SIX, fossils, subsets, "mixed", iid=True, time_prior=process)
     else:
-        process, draw = SerialBirthDeath(1, 1, 1, birth_prior=BIRTH_PRIOR), constrained_draw
-        model = model_of(SIX, None, subsets, 3, iid=True, tip_ages=TIP_AGES, braces=((8, 10),), time_prior=process)
+        model = model_of(SIX, fossils, subsets, clock, iid=True)
     model = with_made_up_fits(model, rng, 1.5)
     target, n_ages = Target(model), len(model.free_ages.groups)
     state = target.state(Quadratics.of(target, None, Executor(1)).loci)
@@ -79,7 +72,12 @@ def setting(clock):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("softclock.sampling.adaptation.schedule.LARGE_TREE", 0)
         schedule.add_whole_tree(regression)
-    for locus in range(2):
+    schedule.add_time_prior()
+    if model.lineage_variances:
+        for name in ("span", "precision", "n_loci", "clade_precision"):
+            state.lineages[name] = rng.choice([0.5, 1, 4, 100], 11)
+        schedule.add_lineages(state, np.ones(1))
+    for locus in range(len(subsets)):
         if model.clock.relaxed:
             schedule.add_rates(locus, state, np.ones(11), [(0, np.array([0, 2, 3]), np.array([0.05, -0.04, 0.02]))])
         schedule.add_locus(locus, state, np.zeros(0))
@@ -88,7 +86,7 @@ def setting(clock):
     moves["period"], moves["step"] = 1, moves["step"].clip(0.3)
     moves["cut"] = rng.uniform(0, 0.5, len(moves))
 
-    positions, weights = np.array([draw(model, rng) for _ in range(N_DRAWS)]), np.empty(N_DRAWS)
+    positions, weights = np.array([draw_position(model, rng) for _ in range(N_DRAWS)]), np.empty(N_DRAWS)
     for index, position in enumerate(positions):
         evaluate_at(state, position)
         weights[index] = np.exp(state.loci["quadratic"].sum())

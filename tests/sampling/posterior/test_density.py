@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import reference_posterior as reference
-from scipy import stats
 from small_models import NAMES, SIX, draw_ages, draw_position, model_of, with_made_up_fits, with_sigma2_prior
 
 from softclock.likelihood.approximation import Quadratic
 from softclock.model.loci import BranchFit
-from softclock.model.priors import Gamma
+from softclock.model.priors import Beta, Gamma
 from softclock.model.specification import Transform
-from softclock.model.time_priors import BirthDeath, Flat, SerialBirthDeath
+from softclock.model.time_priors import BirthDeath, EstimatedBirthDeath, Flat, SerialBirthDeath
 from softclock.sampling.posterior.update import evaluate_at, write_position
 from softclock.sampling.target import Target
 
@@ -73,46 +72,64 @@ def test_time_prior_stays_finite_for_ages_in_millions_of_years():
     assert time_prior(model, ages) - time_prior(model, later) == pytest.approx(1)
 
 
+def log_prior(model, position):
+    """In the coordinates of a position."""
+    target, exp, tree = Target(model), model.parameters.split(np.exp(position)), model.tree
+    ages, process, total = target.ages(position), model.time_prior, 0.0
+    if process.parameters:
+        process = reference.fixed_rates(process, *(exp[row.name][0] for row in process.parameters))
+    total += reference.log_time_prior(model, ages, process=process)
+    total += reference.log_prior_over_loci(model.rate_prior, exp["mu"], exp.get("mu_bar"))
+    total += sum(reference.log_hyperprior(row, exp[row.name][0], ages[tree.root]) for row in model.hyperparameters)
+    effects = np.zeros(tree.n_nodes)
+    for row, name, clock in zip(model.lineage_variances, ("inherited", "lineages"), NAMES[2:0:-1], strict=False):
+        before, effects = effects, np.insert(np.log(exp.get(name, exp["lineages"])), tree.root, 0)
+        total += reference.log_clock(model, ages, effects - before, exp[row.name][0], clock)
+    if prior := model.clock.sigma2_prior:
+        unit = ages[tree.root] if prior.relative else 1
+        total += reference.log_prior_over_loci(prior, unit * exp["sigma2"], unit * exp.get("sigma2_bar", 1))
+        loci = zip(target.log_rates(position) - effects, exp["sigma2"], strict=True)
+        total += sum(reference.log_clock(model, ages, *locus) for locus in loci)
+    return total
+
+
+def assert_prior_up_to_a_constant(model):
+    state, rng, gaps = Target(model).state([]), np.random.default_rng(3), []
+    for position in (draw_position(model, rng) for _ in range(5)):
+        gaps.append(evaluate_at(state, position) - log_prior(model, position))
+        write_position(state, False, again := 0 * position)
+        assert np.array_equal(again, position)
+    assert np.ptp(gaps) < 1e-8
+
+
 @pytest.mark.parametrize("iid", [False, True])
 @pytest.mark.parametrize("subsets", [[None], [None, [0, 2, 3], [0, 1, 2]]], ids=["one locus", "three loci"])
 @pytest.mark.parametrize("clock", NAMES)
-def test_whole_prior_up_to_a_constant(clock, subsets, iid):
-    model, rng, gaps = model_of(subsets=subsets, clock=clock, iid=iid), np.random.default_rng(3), []
-    target = Target(model)
-    state = target.state([])
-    for position in (draw_position(model, rng) for _ in range(5)):
-        ages, exp = target.ages(position), model.parameters.split(np.exp(position))
-        expected = reference.log_time_prior(model, ages)
-        expected += reference.log_prior_over_loci(model.rate_prior, exp["mu"], exp.get("mu_bar"))
-        if model.clock.relaxed:
-            expected += reference.log_prior_over_loci(model.clock.sigma2_prior, exp["sigma2"], exp.get("sigma2_bar"))
-            loci = zip(target.log_rates(position), exp["sigma2"], strict=True)
-            expected += sum(reference.log_clock(model, ages, *locus) for locus in loci)
-        gaps.append(evaluate_at(state, position) - expected)
-        write_position(state, False, again := 0 * position)
-        assert np.array_equal(again, position)
-    assert np.ptp(gaps) < 1e-9
+def test_whole_prior(clock, subsets, iid):
+    assert_prior_up_to_a_constant(model_of(subsets=subsets, clock=clock, iid=iid))
 
 
 @pytest.mark.parametrize("iid", [False, True])
 def test_priors_that_are_relative_to_the_roots_age(iid):
-    rng, gaps, process = np.random.default_rng(3), [], SerialBirthDeath(2, 1, 0, psi=1.8, birth_prior=Gamma(1.5, 0.3))
-    model = model_of(subsets=[None] * 2, clock=3, iid=iid, time_prior=process, tip_ages=rng.uniform(0, 1e-3, 6))
-    model = with_sigma2_prior(model, relative=True)
-    target = Target(model)
-    state = target.state([])
-    for position in (draw_position(model, rng) for _ in range(5)):
-        ages, exp = target.ages(position), model.parameters.split(np.exp(position))
-        (birth,), root = exp["birth"], ages[6]
-        fixed = replace(model, time_prior=SerialBirthDeath(birth, birth / 2, 0, psi=0.9 * birth))
-        expected = reference.log_time_prior(fixed, ages) + stats.loggamma(1.5).logpdf(np.log(0.3 * birth * root))
-        expected += reference.log_prior_over_loci(model.rate_prior, exp["mu"], exp.get("mu_bar"))
-        scaled = root * exp["sigma2"], root * exp.get("sigma2_bar", 1)
-        expected += reference.log_prior_over_loci(model.clock.sigma2_prior, *scaled)
-        loci = zip(target.log_rates(position), exp["sigma2"], strict=True)
-        expected += sum(reference.log_clock(model, ages, *locus) for locus in loci)
-        gaps.append(evaluate_at(state, position) - expected)
-    assert np.ptp(gaps) < 1e-8
+    process, tips = EstimatedBirthDeath(multiplicative=True), np.array([0.1, 0, 0.2, 0.05, 0.15, 0])
+    model = model_of(subsets=[None] * 2, clock=3, iid=iid, time_prior=process, tip_ages=tips)
+    assert_prior_up_to_a_constant(with_sigma2_prior(model, relative=True))
+
+
+@pytest.mark.parametrize("multiplicative", [False, True])
+@pytest.mark.parametrize("rates", [(0, Gamma(2, 1)), (0.3, Gamma(2, 1)), (1, Gamma(2, 3))], ids=str)
+def test_estimated_birth_and_death_rates(rates, multiplicative):
+    process = EstimatedBirthDeath(rates[0], multiplicative, rates[1], Beta(2, 3))
+    assert_prior_up_to_a_constant(model_of(SIX, FOSSILS, clock="mixed", time_prior=process))
+
+
+def test_the_density_of_ages_given_the_root_and_the_number_of_tips():
+    """BEAST 2's value, for birth 0.3, death 0.1 and a sampled fraction of 0.5."""
+    model = model_of("(((a,b),c),(d,e));", time_prior=EstimatedBirthDeath(0.5, multiplicative=True))
+    position = model.parameters.join({"ages": [10, 6, 3, 1.5], "diversification": np.log(0.2), "turnover": np.log(0.5)})
+    state = Target(model).state([])
+    others = evaluate_at(state, position) - state.over_loci["term"].sum() - state.hyperparameters["term"].sum()
+    assert others - model.calibrations[5].log_density(10) == pytest.approx(-6.465384821)
 
 
 @pytest.mark.parametrize("process", PROCESSES, ids=str)

@@ -171,7 +171,11 @@ class FiniteSites:
                 f"With {total} sites, {counted(n_short, 'node is', 'nodes are')} short of {goal}. To reach it "
                 f"everywhere takes {slowest}; that is an extrapolation."
             )
-        if self.analysis.model.clock.relaxed:
+        if self.analysis.model.lineage_variances:
+            text += (
+                " These are longer sequences of the same loci; `softclock uncertainty` says what more loci would do."
+            )
+        elif self.analysis.model.clock.relaxed:
             text += " These are longer sequences of the same loci; more loci would lower the limit itself."
         return text
 

@@ -66,6 +66,10 @@ def write_outputs(result: Result, destination: Destination, files: OutputFiles, 
 def write_summaries(result: Result, destination: Destination, report: bool = True) -> None:
     """The tables, the trees and the report: what can be made again from saved draws."""
     write_tables(destination, {"ages.tsv": result.ages, "parameters.tsv": result.summary})
+    if result.rate_variance is None:
+        destination.fresh("rate_variance.tsv")  # an earlier run's must not pass for this one's
+    else:
+        write_tables(destination, {"rate_variance.tsv": result.rate_variance})
     destination.write("timetree.nwk", format_timetree(result))
     destination.write("timetree.nex", format_annotated(result))
     if report:

@@ -1,7 +1,6 @@
 """Do the data fight a prior or a calibration? Rules of thumb on the draws, which name what to look at."""
 
 import math
-import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -12,6 +11,7 @@ from softclock.analyses.infinite_sites.scale_limit import dated_tips
 from softclock.arrays import Floats
 from softclock.config.analysis import Analysis
 from softclock.formats.findings import listing
+from softclock.model.parameters import Parameter
 from softclock.model.priors import Gamma, LocusPrior
 from softclock.model.specification import Model
 from softclock.model.time_priors import BirthDeath
@@ -23,6 +23,8 @@ TAIL = 0.01  # of the prior, beyond the posterior's median
 LARGE_SHIFT = 0.75  # in posterior standard deviations
 LOPSIDED, CHANCE = 0.15, 4.0  # the ages' mean quantile under BDparas, from either end; in standard errors from a half
 N_DRAWS = 200
+_KEYS = {name: f"{name}_gamma" for name in ("sigma2", "kappa", "alpha", "diversification")} | {"mu": "rgene_gamma"}
+_KEYS |= dict.fromkeys(("sigma2_inherited", "sigma2_independent"), "lineage_gamma")
 
 
 def prior_warnings(analysis: Analysis, draws: Draws) -> Iterator[str]:
@@ -36,12 +38,15 @@ def prior_warnings(analysis: Analysis, draws: Draws) -> Iterator[str]:
             "The tips' dates do not hold the root's age below the maximum of its calibration, so that maximum sets the "
             "means and the older limits. Give the tightest that you can defend, and report how the dates vary with it."
         )
-    priors: dict[str, Gamma | None] = {"mu": model.rate_prior, "sigma2": model.clock.sigma2_prior}
-    if substitution := model.substitution:
-        priors |= {"kappa": substitution.kappa_prior, "alpha": substitution.alpha_prior}
-    for name, prior in priors.items():
-        if prior:
-            yield from islice(_gamma_warnings(name, prior, draws), 1)
+    fought: dict[str, str] = {}
+    for row in model.parameters.rows.values():
+        key = _KEYS.get(row.name) or _KEYS.get(row.name.partition("_")[0])
+        if row in model.time_prior.parameters and row.relative:  # ours, which only a large tree could fight, and win
+            continue
+        if key and isinstance(row.prior, Gamma) and set(row.columns) <= set(draws.columns):
+            for warning in islice(_gamma_warnings(key, row, row.prior, draws), 1):
+                fought.setdefault(key, warning)
+    yield from fought.values()
     yield from _birth_death_warnings(model, draws)
 
 
@@ -51,9 +56,11 @@ def _reaches_maximum(model: Model, roots: Floats) -> bool:
     return bool(roots.mean() > upper_quartile or model.calibrations[model.tree.root].cdf(upper) > 0.9)
 
 
-def _gamma_warnings(name: str, prior: Gamma, draws: Draws) -> Iterator[str]:
-    key = "rgene_gamma" if name == "mu" else f"{name}_gamma"
-    for values in _governed(draws, prior, name):
+def _gamma_warnings(key: str, row: Parameter, prior: Gamma, draws: Draws) -> Iterator[str]:
+    scaled = prior.relative if isinstance(prior, LocusPrior) else row.relative and row.time_power != 0
+    name = row.name + " times the root's age" * scaled
+    for values in _governed(draws, prior, row):
+        values = values * draws.ages[:, :, 0] if scaled else values
         if side := _fought_side(prior, values, draws.ages):
             yield (
                 f"The data fight {key}: they put {name} at {np.median(values):.2g} or {side}, far out in that prior "
@@ -61,13 +68,12 @@ def _gamma_warnings(name: str, prior: Gamma, draws: Draws) -> Iterator[str]:
             )
 
 
-def _governed(draws: Draws, prior: Gamma, name: str) -> list[Floats]:
+def _governed(draws: Draws, prior: Gamma, row: Parameter) -> list[Floats]:
     """The draws of each quantity that has this gamma prior."""
-    own = [draws[column] for column in draws.columns if re.fullmatch(rf"{name}(_[A-Z]{{2}})?_?\d*", column)]
-    if not isinstance(prior, LocusPrior) or not own:
+    own = [draws[column] for column in row.columns]
+    if not isinstance(prior, LocusPrior):
         return own
-    mean = draws[f"{name}_bar"] if prior.iid else np.mean(own, axis=0)
-    return [mean * draws.ages[:, :, 0] if prior.relative else mean]
+    return [draws[f"{row.name}_bar"] if prior.iid else np.mean(own, axis=0)]
 
 
 def _fought_side(prior: Gamma, values: Floats, ages: Floats) -> str:
@@ -84,9 +90,9 @@ def _fought_side(prior: Gamma, values: Floats, ages: Floats) -> str:
 
 def _birth_death_warnings(model: Model, draws: Draws) -> Iterator[str]:
     """Under the process, the uncalibrated ages' quantiles are uniform."""
-    tree, process, dated = model.tree, model.time_prior, model.constraints.tip_ages is not None
+    tree, process = model.tree, model.time_prior
     groups = [index for index, node in enumerate(model.free_ages.leaders) if node not in model.calibrations]
-    if not isinstance(process, BirthDeath) or process.parameters or not groups:
+    if not isinstance(process, BirthDeath) or not groups:
         return
     ages, free = np.concatenate(draws.ages), model.free_ages.leaders[groups]
     ages, starts = ages[:: -(-len(ages) // N_DRAWS)], process.starts(tree, model.free_ages)[groups]
@@ -97,13 +103,7 @@ def _birth_death_warnings(model: Model, draws: Draws) -> Iterator[str]:
     quantile = np.exp(logs).mean()
     if min(quantile, 1 - quantile) < LOPSIDED and abs(quantile - 0.5) * math.sqrt(12 * len(free)) > CHANCE:
         side, pull = ("younger", "older") if quantile < 0.5 else ("older", "younger")
-        cure = "auto"
-        if not dated:
-            depth, median = ages[:, 0].mean(), np.median(ages[:, free - tree.root])
-            rate = max(depth - 2 * median, 0) / (depth * median)  # gives the kernel that median
-            cure = f"{rate:.2g} {rate:.2g} 1" if rate else "1 1 0"
-            cure += " multiplicative" if process.multiplicative else " conditional"
         yield (
             f"The data fight BDparas: the uncalibrated nodes are far {side} than it expects, so it pulls them {pull}. "
-            f"Compare with BDparas = {cure}."
+            "Compare with BDparas = estimate."
         )

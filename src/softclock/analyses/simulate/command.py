@@ -89,17 +89,19 @@ def simulate(
         for plan in scenario.loci
     )
     require_memory(size, "simulate: the alignment", "ask for fewer sites, loci or tips")
+    rng = np.random.default_rng([scenario.seed, 0, 1])
+    lineages = scenario.clock.draw_lineages(scenario.tree, scenario.ages, scenario.lineage_variances, rng)[-1]
     folder, n_loci = out or (FOLDER if write else None), len(scenario.loci)
     with destination_if_asked(FOLDER, write, folder, scenario.inputs) as destination:
         with Executor(threads, scheduler, n_tasks=n_loci) as executor:
-            rates, data = zip(*executor.map(_simulate_locus, range(n_loci), scenario, patterns), strict=True)
+            rates, data = zip(*executor.map(_simulate_locus, range(n_loci), scenario, lineages, patterns), strict=True)
         simulation = Simulation(scenario, np.array(rates), data)
         return replace(simulation, control=_write(simulation, destination)) if destination else simulation
 
 
-def _simulate_locus(scenario: Scenario, patterns: bool, index: int) -> tuple[Floats, Data]:
+def _simulate_locus(scenario: Scenario, lineages: Floats, patterns: bool, index: int) -> tuple[Floats, Data]:
     plan, rng = scenario.loci[index], np.random.default_rng([scenario.seed, 1 + index])
-    rates = plan.mu * scenario.clock.draw(scenario.tree, scenario.ages, plan.sigma2, rng)
+    rates = plan.mu * lineages * scenario.clock.draw(scenario.tree, scenario.ages, plan.sigma2, rng)
     rates[scenario.tree.root] = plan.mu
     lengths = plan.tree.branch_lengths(rates * scenario.tree.durations(scenario.ages))
     if plan.frequencies is None:

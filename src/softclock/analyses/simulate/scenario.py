@@ -24,8 +24,9 @@ from softclock.formats.size_limits import MAX_LOCI, MAX_SITES, MAX_TIPS
 from softclock.formats.species_tree import read_lone_tree
 from softclock.formats.text import read_text
 from softclock.model.calibrations import Calibration
-from softclock.model.clocks import Clock
+from softclock.model.clocks import Clock, MixedClock
 from softclock.model.loci import DNA, Alignment, Characters, LocusTree
+from softclock.model.priors import Gamma
 from softclock.model.substitution import (
     NUCLEOTIDE_MODELS,
     PROTEIN_MODELS,
@@ -64,6 +65,7 @@ class Options:
     fossil_width: float | None = None
     rate: Numbers | None = None
     sigma2: Numbers | None = None
+    lineage: Numbers | None = None
     kappa: Numbers | None = None
 
     def __post_init__(self) -> None:
@@ -75,7 +77,9 @@ class Options:
             and not (isinstance(value, int | np.integer) and low <= value <= high)
         ]
         ranges = dict.fromkeys(("frequencies", "root_age", "rate", "sigma2", "kappa"), (1e-15, 1e15))
-        for name, (low, high) in (ranges | {"missing": (0, 0.99), "fossil_width": (0.001, 1)}).items():
+        for name, (low, high) in (
+            ranges | {"lineage": (0, 100), "missing": (0, 0.99), "fossil_width": (0.001, 1)}
+        ).items():
             if (value := getattr(self, name)) is not None and not all(low <= x <= high for x in np.atleast_1d(value)):
                 problems.append(f"{_option(name)} cannot be {value}; give a number from {low:g} to {high:g}")
         if self.shape not in (None, *SHAPES):
@@ -109,6 +113,7 @@ class Scenario:
     tree: Tree
     ages: Floats  # of every node
     clock: type[Clock]
+    lineage_variances: Floats  # as the clock's parameters: the inherited one is per unit of time
     substitution: Substitution
     loci: tuple[LocusPlan, ...]
     settings: dict[str, str]  # of a control file that dates the data
@@ -151,6 +156,7 @@ def stated_scenario(options: Options, overrides: dict[str, object]) -> Scenario:
         options.refuse(["sigma2"], "rates do not vary under the strict clock")
     else:
         priors["sigma2_gamma"] = _gamma_around(sigma2.mean())
+    lineage_variances = _lineage_variances(options, clock) / [root_age, 1]
     if names := [name for name in parameter_names(substitution) if name != "alpha"]:
         kappa = 1 / parameters[1:5].mean() if substitution.name == "GTR" else parameters[: len(names)].mean()
         priors["kappa_gamma"] = _gamma_around(kappa)
@@ -163,7 +169,7 @@ def stated_scenario(options: Options, overrides: dict[str, object]) -> Scenario:
     files["calibrated.tree"] = f"{tree.n_tips} 1\n{format_newick(tree, labels=labels)}\n".encode()
     settings = chosen | settings | priors | given | {"clock": chosen["clock"]}
     inputs = [Path(options.tree)] if options.tree else []
-    return Scenario(seed, tree, ages, clock, substitution, tuple(loci), settings, files, inputs)
+    return Scenario(seed, tree, ages, clock, lineage_variances, substitution, tuple(loci), settings, files, inputs)
 
 
 def prior_scenario(path: Path, options: Options, overrides: dict[str, object]) -> Scenario:
@@ -211,8 +217,22 @@ def prior_scenario(path: Path, options: Options, overrides: dict[str, object]) -
         if isinstance(data, Alignment):
             n_sites, frequencies = round(data.n_sites), frequencies if options.frequencies else state_counts(data)
         loci.append(LocusPlan(locus_tree, n_sites, rate, variance, parameters, frequencies))
-    inputs = list(analysis.inputs)
-    return Scenario(seed, tree, ages, type(model.clock), substitution, tuple(loci), settings, files, inputs)
+    variances = np.zeros(2)
+    for index, row in enumerate(model.lineage_variances):
+        assert isinstance(row.prior, Gamma)
+        variances[index] = rng.gamma(row.prior.shape, 1 / row.prior.rate) * ages[tree.root] ** row.time_power
+    clock, inputs = type(model.clock), list(analysis.inputs)
+    return Scenario(seed, tree, ages, clock, variances, substitution, tuple(loci), settings, files, inputs)
+
+
+def _lineage_variances(options: Options, clock: type[Clock]) -> Floats:
+    """Of the inherited effect from the root to the present, and of the independent one."""
+    if clock is not MixedClock:
+        options.refuse(["lineage"], "only under --clock mixed do loci share lineage effects")
+        return np.zeros(2)
+    if options.lineage is not None and np.size(options.lineage) != 2:
+        raise InputError("--lineage takes two variances: of the inherited effect, and of the independent one")
+    return np.full(2, _LOG_RATE_VARIANCE) if options.lineage is None else np.array(options.lineage, dtype=float)
 
 
 def _option(name: str) -> str:

@@ -9,7 +9,7 @@ from softclock.analyses.infinite_sites.clock_distances import require_linked_age
 from softclock.analyses.infinite_sites.limit import is_a_point, require_data, require_limit
 from softclock.analyses.infinite_sites.scale_limit import dated_tips, root_age
 from softclock.analyses.run.posterior import sample_posterior
-from softclock.analyses.uncertainty.averaged_limit import averaged_limit, mean_distances
+from softclock.analyses.uncertainty.averaged_limit import averaged_limits, mean_distances
 from softclock.analyses.uncertainty.result import Uncertainty
 from softclock.analyses.writing import IfAsked, destination_if_asked, destination_of, write_page, write_tables
 from softclock.arrays import Floats
@@ -72,9 +72,8 @@ def run_and_limit(analysis: Analysis, executor: Executor, observe: Observer | No
         sampled.finish()
     if is_a_point(analysis.model):
         return Uncertainty(sampled.result, None)
-    with checkpoints("limit") as destination:
-        limit = averaged_limit(sampled, executor, observe, destination)
-    return Uncertainty(sampled.result, limit, _scale_widths(sampled.result))
+    of_sites, of_loci = averaged_limits(sampled, executor, observe, checkpoints)
+    return Uncertainty(sampled.result, of_sites, _scale_widths(sampled.result), of_loci)
 
 
 def _scale_widths(finite: Result) -> Floats | None:

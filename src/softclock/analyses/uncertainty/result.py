@@ -24,6 +24,9 @@ _SOURCES = {  # of variance: in words, and what would lessen it
     "fossils": ("the calibrations and priors", "more precise fossils"),
     "fossils and rates": ("the calibrations, priors and variation in rates", "more precise fossils or more loci"),
     "rates": ("variation in rates", "more loci"),
+    "fossils and lineages": ("the calibrations, priors and lineages' rates", "more and more precise fossils"),
+    "lineages": ("the lineages' rates", "fossils on more nodes"),
+    "loci": ("the loci's own rates", "more loci"),
     "sites": ("the finite sequences", "more sites"),
 }
 
@@ -33,6 +36,7 @@ class Uncertainty:
     posterior: Result
     averaged: AveragedLimit | None  # None where the limit is a point
     scale_widths: Floats | None = None  # w_0, under a relaxed clock
+    of_loci: AveragedLimit | None = None  # for infinitely many loci as well, where several share lineage effects
 
     @property
     def limit(self) -> StrictLimit | RelaxedLimit | None:
@@ -47,6 +51,7 @@ class Uncertainty:
         """A row for each internal node, root first; in Ma where the time unit is known.
 
         `u_rates`, under a relaxed clock, is the part of `u_F` that is due to variation in rates: an approximation.
+        Under the mixed clock `u_F` is also split into `u_loci`, which more loci remove, and `u_neither`.
         """
         ages, scale = self.posterior.ages, self.analysis.time_scale
         finite = Intervals.of(self.posterior.draws)
@@ -61,6 +66,10 @@ class Uncertainty:
             u_f = np.minimum(ratio**2, 1)
             w_0 = self.scale_widths
             rates = {} if w_0 is None else {"w_0": shown(w_0, scale), "u_rates": (u_f - (w_0 / w) ** 2).clip(0)}
+            if self.analysis.model.lineage_variances:
+                w_loci = self.of_loci.width if self.of_loci else w_inf
+                neither = np.minimum((w_loci / w) ** 2, u_f)
+                rates |= {"w_loci": shown(w_loci, scale), "u_loci": u_f - neither, "u_neither": neither}
         notes = np.select([ratio**2 > 1 + _CHANCE * error, ratio > 1], [EXCEEDS, EXCEEDS_BY_CHANCE], "")
         columns: dict[str, ArrayLike] = {
             **{column: ages[column] for column in ("node", "name", "mean")},
@@ -85,6 +94,12 @@ class Uncertainty:
         table = self.table
         if not self.analysis.model.clock.relaxed:
             return {"fossils": table["u_F"], "sites": table["u_S"]}
+        if self.analysis.model.lineage_variances:
+            neither = {"fossils and lineages": table["u_neither"]}
+            if self.scale_widths is not None:
+                fossils = np.minimum(table["u_F"] - table["u_rates"], table["u_neither"])
+                neither = {"fossils": fossils, "lineages": table["u_neither"] - fossils}
+            return neither | ({"loci": table["u_loci"]} if self.of_loci else {}) | {"sites": table["u_S"]}
         if self.scale_widths is None:
             return {"fossils and rates": table["u_F"], "sites": table["u_S"]}
         return {"fossils": table["u_F"] - table["u_rates"], "rates": table["u_rates"], "sites": table["u_S"]}
@@ -116,7 +131,16 @@ class Uncertainty:
 
     @property
     def _samples(self) -> dict[str, Result]:
-        return {"The run": self.posterior} | ({"The limit": self.limit} if isinstance(self.limit, RelaxedLimit) else {})
+        limits = {"The limit": self.limit, "The limit of many loci": self.of_loci and self.of_loci.example}
+        return {"The run": self.posterior} | {
+            name: one for name, one in limits.items() if isinstance(one, RelaxedLimit)
+        }
+
+    @property
+    def fractions(self) -> list[str]:
+        """The columns of shares that are worth showing."""
+        others = ["u_loci", "u_neither"] if self.of_loci else ["u_rates"] * (self.scale_widths is not None)
+        return ["u_S", "u_F", "u_error", *others]
 
     @property
     def converged(self) -> bool:
@@ -158,12 +182,22 @@ class Uncertainty:
         )
         if len(gains) > 1 and gains.max() >= 0.005:
             text += f", and at most by {gains.max():.0%}, for {printable(str(self.table['name'][gains.argmax()]))}"
+        if self.of_loci:
+            gain = 1 - np.sqrt(self.table["u_neither"]).mean()
+            text += f". With infinitely many loci too, they would narrow by {gain:.0%}"
         return f"{text}."
 
     @property
     def caveats(self) -> list[str]:
         caveats = []
-        if self.scale_widths is not None:
+        if self.of_loci:
+            caveats.append("More sites remove u_S, and more loci u_loci as well. Only fossils can lower u_neither.")
+        elif self.analysis.model.lineage_variances:
+            caveats.append(
+                "With one locus, all variation in rates (u_rates) counts as the lineages', which no data remove. "
+                "Give genes as separate loci to see what more of them would."
+            )
+        elif self.scale_widths is not None:
             caveats.append("u_rates, the part of u_F that only more loci remove, is an approximation.")
         elif self.analysis.model.clock.relaxed:
             caveats.append("u_F includes variation in rates, whose part is not estimated with fossilerror.")
@@ -175,7 +209,7 @@ class Uncertainty:
         return f"<Uncertainty {self.analysis.name}: mean u_F {self.table['u_F'].mean():.2f}>"
 
     def __str__(self) -> str:
-        fractions, rows = ["u_S", "u_F", "u_error", *["u_rates"] * (self.scale_widths is not None)], []
+        fractions, rows = self.fractions, []
         for at, name in self.posterior.notable_rows(32).items():
             row = self.table[at]
             shares = [f"{row[column]:.2f}" for column in fractions]

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from softclock.arrays import Floats
+from softclock.model.parameters import Parameter
 from softclock.model.priors import LocusPrior
 from softclock.model.tree import Tree
 
@@ -29,6 +30,7 @@ class Clock:
     methods: ClassVar[str]  # follows "Rates followed", and cites as reporting/references.py does
     relaxed: ClassVar[bool] = True
     inherited: ClassVar[bool] = False  # then sigma2 is per unit of time
+    usual_prior: ClassVar[LocusPrior] = LocusPrior(1.0, 2.0)  # `sigma2_gamma = auto`
 
     sigma2_prior: LocusPrior | None = None
 
@@ -45,6 +47,15 @@ class Clock:
     def draw(tree: Tree, ages: Floats, sigma2: float, rng: np.random.Generator) -> Floats:
         """The rate on each node's branch, over mu. The root's entry is not read."""
         raise NotImplementedError
+
+    def parameters(self, n_loci: int) -> tuple[Parameter, ...]:
+        """The variances of the lineage effects, if loci share any. `draw` is then of the rates about those."""
+        return ()
+
+    @staticmethod
+    def draw_lineages(tree: Tree, ages: Floats, variances: Floats, rng: np.random.Generator) -> Floats:
+        """Factors on each node's branch: a row for each variance, with its effect and those before it."""
+        return np.ones((1, tree.n_nodes))
 
 
 def log_normal_steps(variances: Floats, rng: np.random.Generator) -> Floats:

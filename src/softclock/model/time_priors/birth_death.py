@@ -18,6 +18,8 @@ from softclock.model.tree import Tree
 GROWTH, SAMPLED_BIRTH, N_NORMALISED = range(3)  # the constants
 _LARGEST_EXPONENT = 600
 
+Shape = tuple[float, float]  # growth and sampled_birth
+
 
 @dataclass(frozen=True)
 class BirthDeath(TimePrior):
@@ -49,8 +51,7 @@ class BirthDeath(TimePrior):
         return f"birth rate {self.birth:g}, death rate {self.death:g}, sampling fraction {self.sampling:g}"
 
     @property
-    def shape(self) -> tuple[float, float]:
-        """The kernel's `growth` and `sampled_birth`."""
+    def shape(self) -> Shape:
         return float(self.birth - self.death), float(self.birth * self.sampling)
 
     def starts(self, tree: Tree, free_ages: FreeAges) -> Floats:
@@ -107,6 +108,45 @@ def log_h(growth: float, sampled_birth: float, age: float) -> float:
 def log_integral(growth: float, width: float, log_h_below: float, log_h_above: float) -> float:
     """Of h between two ages, from its values there; no nearly equal numbers are subtracted."""
     return (abs(growth) * width + log_h_below + log_h_above) / 2 + math.log(_saturating(abs(growth), width))
+
+
+def start_counts(starts: Floats) -> Floats:
+    """Each distinct age at which a kernel starts, followed by how many do."""
+    return np.column_stack(np.unique(starts, return_counts=True)).ravel().astype(float)
+
+
+@inline_kernel
+def log_total_mass(growth: float, sampled_birth: float, starts: Floats, root_age: float, at_root: float) -> float:
+    """Of all the kernels of `start_counts`, up to the root."""
+    total = 0.0
+    for index in range(0, starts.size, 2):
+        at_start = log_h(growth, sampled_birth, starts[index])
+        total += starts[index + 1] * log_integral(growth, root_age - starts[index], at_start, at_root)
+    return total
+
+
+@inline_kernel
+def same_quantile(before: Shape, after: Shape, low: float, high: float, age: float) -> tuple[float, float]:
+    """The age that divides the mass between two others as `age` did under the earlier kernel, and that map's slope.
+
+    Growth must be positive. With times from `low`, the odds of that division are in proportion to u / (u(high) - u).
+    """
+    (old_whole, old_factor), (whole, factor) = _odds_terms(before, low, high), _odds_terms(after, low, high)
+    old_part, old_rest = math.expm1(before[0] * (age - low)), math.expm1(before[0] * (high - age))
+    ratio = old_part / ((1 + old_part) * old_rest) * old_factor / factor
+    part = whole * ratio / (1 + ratio)
+    old_slope = before[0] * old_whole / (old_part * old_rest)  # of the log odds, by the age
+    slope = after[0] * (1 + part) * (1 + ratio) / part
+    return low + math.log1p(part) / after[0], old_slope / slope
+
+
+@inline_kernel
+def _odds_terms(shape: Shape, low: float, high: float) -> tuple[float, float]:
+    """From `low` on, the kernel has the same form with another `sampled_birth`."""
+    growth, sampled_birth = shape
+    sampled_birth /= math.exp(-growth * low) + sampled_birth * _saturating(growth, low)
+    whole = math.expm1(growth * (high - low))
+    return whole, 1 + sampled_birth * whole / growth
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from softclock.arrays import Floats, Records
 from softclock.model.loci import Alignment
 from softclock.model.specification import Likelihood, Model
-from softclock.sampling.moves.kinds import SCALE, SQUEEZE, SWAP, TIME_PRIOR
+from softclock.sampling.moves.kinds import QUANTILES, SCALE, SQUEEZE, SWAP, TIME_PRIOR
 from softclock.sampling.moves.rates import LEAST_SHRINKAGE
 
 PER_MOVE, PER_AGE, PER_PIECE, PER_BRANCH, PER_MATRIX_ENTRY = 60e-9, 25e-9, 15e-9, 50e-9, 0.05e-9
@@ -16,7 +16,7 @@ PER_PARTIAL, PER_TRANSITION = 0.02e-9, 5e-9  # for each pair of states, in each 
 
 
 def sweep_seconds(model: Model, moves: Records, shrinkages: Floats) -> float:
-    everywhere = (moves["kind"] >= SCALE) | np.isin(moves["kind"], (SQUEEZE, SWAP, TIME_PRIOR))
+    everywhere = (moves["kind"] >= SCALE) | np.isin(moves["kind"], (SQUEEZE, SWAP, TIME_PRIOR, QUANTILES))
     entries = np.where(everywhere, model.tree.n_nodes, moves["stop"] - moves["start"]).clip(1) / moves["period"]
     entries /= np.where(moves["kind"] == SQUEEZE, min(max(len(model.calibrations) / 3, 1), 20), 1)
     entries /= np.where(moves["kind"] == SWAP, 30, 1)

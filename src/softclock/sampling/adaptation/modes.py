@@ -7,6 +7,7 @@ import numpy as np
 
 from softclock.arrays import Floats, Ints
 from softclock.model.fossil_errors import Normaliser
+from softclock.model.parameters import Role
 from softclock.parallel import Executor
 from softclock.sampling.adaptation.directions import Regression
 from softclock.sampling.iterations import Round
@@ -53,7 +54,7 @@ def find_modes(
 def modes_of(target: Target, regressions: Floats | None) -> Modes | None:
     if regressions is None or len(regressions) < 2:
         return None
-    parents, of_node = _parents(target), 2 * len(target.model.loci) + target.model.free_ages.group_of
+    parents, of_node = _parents(target), _first_age(target) + target.model.free_ages.group_of
     return Modes(np.ascontiguousarray(regressions), parents, of_node, np.zeros(len(parents)))
 
 
@@ -67,7 +68,12 @@ def fit_mode(target: Target, positions: Floats) -> Floats:
 def is_in_conflict(target: Target, position: Floats) -> bool:
     """Clock-like against a calibration. Only then is the search worth its time."""
     model, ages = target.model, target.ages(position)
-    variance = target.variances(position).mean() * (ages[model.tree.root] if model.clock.inherited else 1)
+    rows = model.parameters.with_role(Role.CLOCK, Role.HYPERPARAMETER)
+    variance = sum(
+        np.exp(target.part(position, row.name)).mean() / ages[model.tree.root] ** row.time_power
+        for row in rows
+        if row.name == "sigma2" or row in model.lineage_variances
+    )
     if not (model.clock.relaxed and model.uses_data and variance < CLOCK_LIKE):
         return False
     return any(not TAIL < calibration.cdf(ages[node]) < 1 - TAIL for node, calibration in model.calibrations.items())
@@ -95,10 +101,15 @@ def _distinct(target: Target, pilots: list[Pilot]) -> list[Pilot]:
 
 
 def _points(target: Target, positions: Floats) -> Floats:
-    return np.hstack([target.part(positions, "mu"), target.part(positions, "sigma2"), log_heights(target, positions)])
+    names = "mu", "sigma2", *(row.name for row in target.model.hyperparameters)
+    return np.hstack([*(target.part(positions, name) for name in names), log_heights(target, positions)])
+
+
+def _first_age(target: Target) -> int:
+    return 2 * len(target.model.loci) + len(target.model.hyperparameters)
 
 
 def _parents(target: Target) -> Ints:
     """Of a point's coordinates: the one before, or an age's parent's."""
-    tree, free_ages, first_age = target.model.tree, target.model.free_ages, 2 * len(target.model.loci)
+    tree, free_ages, first_age = target.model.tree, target.model.free_ages, _first_age(target)
     return np.append(np.arange(-1, first_age), first_age + free_ages.group_of[tree.parent[free_ages.leaders[1:]]])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from softclock.arrays import Floats, Ints, Records
-from softclock.model.parameters import Role
+from softclock.model.time_priors import EstimatedBirthDeath
 from softclock.sampling.adaptation.directions import Regression, directions, smooth_mu_slopes
 from softclock.sampling.moves import kinds
 from softclock.sampling.posterior.state import State
@@ -40,8 +40,16 @@ ROLES = {
     "time prior": (kinds.TIME_PRIOR, 0.3),
     "knots with mu": (kinds.KNOTS, 0.05),
     "age on a ridge": (kinds.SLIDE, 0.5),
+    "time prior with ages": (kinds.QUANTILES, 0.3),
+    "lineage": (kinds.LINEAGE, 1.5),
+    "clade lineage": (kinds.LINEAGE, 1.0),
+    "new effects": (kinds.EFFECTS, 1.0),
+    "variance with effects": (kinds.EFFECTS, 0.5),
+    "mu with effects": (kinds.EFFECTS, 0.2),
+    "variance with rates": (kinds.SPREAD, 0.4),
 }
 FOLLOWED = 0.5  # the shrinkage above which a branch's rate is worth moving with its clade's
+HELD = 4  # a rate's prior variance over the data's, from which the data hold it
 CHEAP_CLADE = 8  # a move that reaches more branches runs less often
 SLICE_NODES, FEW_CHANGES, MANY_KNOTS, LARGE_TREE = 4, 3, 20, 100
 
@@ -194,8 +202,52 @@ class Schedule:
         for row, name in enumerate(("mu_bar", "sigma2_bar")):
             if name in model.parameters.rows:
                 self._add(name, index=row, end_locus=0)
-        for index in range(len(model.parameters.with_role(Role.TIME_PRIOR))):
-            self._add("time prior", index, index=index, end_locus=0)
+
+    def _for_hyperparameters(self, weights: dict[int, float]) -> dict[str, int]:
+        return self._append(np.array(list(weights), dtype=np.int64), np.array(list(weights.values())))[1]
+
+    def add_time_prior(self) -> None:
+        process = self.model.time_prior
+        directions = [{index: 1.0} for index in range(len(process.parameters))]
+        estimated = isinstance(process, EstimatedBirthDeath)
+        if isinstance(process, EstimatedBirthDeath) and process.sampling:  # at high turnover, this keeps the birth rate
+            directions.append({0: 1.0, 1: -1.0})
+        for number, direction in enumerate(directions):
+            span = self._for_hyperparameters(direction)
+            self._add("time prior", number, end_locus=0, repeats=2, **span)
+            if estimated:
+                self._add("time prior with ages", number, together=True, **span)
+
+    def add_lineages(self, state: State, variances: Floats) -> None:
+        """`variances` are the loci's typical sigma2."""
+        nodes, first = self.tree.preorder[1:], len(self.model.time_prior.parameters)
+        # Where the data hold the rates, a new draw of all effects given those is enough.
+        own = state.lineages[nodes]
+        loose = (own["precision"] * variances.mean() / own["n_loci"] < HELD) | (
+            self.tree.parent[nodes] == self.tree.root
+        )
+        periods, clades = np.where(loose, 1, 4), self.clade_size[nodes]
+        moves = [
+            self._made("lineage", nodes, period=periods, start=self.rank[nodes], stop=self.rank[nodes] + 1),
+            self._made(
+                "clade lineage", nodes, period=2 * periods * _period(clades), together=True, **self._for_clade(nodes)
+            )[clades > 1],
+        ]
+        self._moves.append(self._in_preorder(moves))
+        self._add("new effects", effects=kinds.REDRAWN, untuned=True)
+        given_rates = {"effects": kinds.GIVEN_RATES, "with_means": True}
+        self._add("mu with effects", mu_weight=1, **given_rates)
+        self._add("variance with effects", sigma2_weight=1, **given_rates)
+        given_data, every = {"effects": kinds.GIVEN_DATA, "with_means": True, "period": 2}, {}
+        for number in range(len(self.model.lineage_variances)):
+            span, every[first + number] = self._for_hyperparameters({first + number: 1.0}), 1.0
+            self._add("variance with effects", 1 + number, **given_rates, **span)
+            self._add("variance with rates", 1 + number, **given_data, **span)
+        self._add("variance with rates", sigma2_weight=1, **given_data, **self._for_hyperparameters(every))
+
+    def _in_preorder(self, moves: list[Records]) -> Records:
+        joined = np.concatenate(moves)
+        return joined[np.argsort(self.rank[joined["key"] % (1 << 24)], kind="stable")]
 
     def add_rates(
         self, locus: int, state: State, shrinkages: Floats, ridges: Iterable[tuple[int, Ints, Floats]]
@@ -217,8 +269,7 @@ class Schedule:
             below = state.pieces["node"][state.coordinates["piece"][own["first_branch"] + members]]
             self._on_ridges.update(self.free_ages.group_of[np.intersect1d(below, self.tree.parent[below])].tolist())
             moves.append(self._made("ridge", node, locus, **self._append(own["first_branch"] + members, weights)[1]))
-        joined = np.concatenate(moves)
-        self._moves.append(joined[np.argsort(self.rank[joined["key"] % (1 << 24)], kind="stable")])
+        self._moves.append(self._in_preorder(moves))
 
     def add_ridge_ages(self) -> None:
         """Where only the sum of the lengths above and below a node is known, its age moves best at fixed rates."""

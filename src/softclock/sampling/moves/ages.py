@@ -4,7 +4,7 @@ import math
 
 from softclock.arrays import Record, Records
 from softclock.jit import inline_kernel
-from softclock.sampling.posterior.ages import rescore_ages
+from softclock.sampling.posterior.hyperparameters import scale_hyperparameter
 from softclock.sampling.posterior.knots import find_slot
 from softclock.sampling.posterior.state import State, touch_node
 
@@ -78,17 +78,23 @@ def stretch_knots(state: State, move: Record, entries: Records, step: float) -> 
             node.age *= math.exp(entries[position].weight * step)
             log_jacobian += entries[position].weight * step
     for slot in range(state.scalars[0].n_knots - 1):
-        below, low = knots[slot], nodes[knots[slot].node].age if slot else 0.0
-        slope = (nodes[knots[slot + 1].node].age - low) / below.width
+        slope = _stretched_slot(state, slot)[1]
         if not slope > 0:
             return -math.inf
-        log_jacobian += below.count * math.log(slope)
+        log_jacobian += knots[slot].count * math.log(slope)
     for node in nodes[state.scalars[0].root :]:
         if not node.is_knot:
             slot = find_slot(knots, state.scalars[0].n_knots, node.slot, node.age)
-            below, low = knots[slot], nodes[knots[slot].node].age if slot else 0.0
-            node.age = low + (node.age - below.age) * (nodes[knots[slot + 1].node].age - low) / below.width
+            low, slope = _stretched_slot(state, slot)
+            node.age = low + (node.age - knots[slot].age) * slope
     return log_jacobian
+
+
+@inline_kernel
+def _stretched_slot(state: State, slot: int) -> tuple[float, float]:
+    """Its new lower end, and its new width over the old."""
+    low = state.nodes[state.knots[slot].node].age if slot else 0.0
+    return low, (state.nodes[state.knots[slot + 1].node].age - low) / state.knots[slot].width
 
 
 @inline_kernel
@@ -129,14 +135,6 @@ def stretch_ages(state: State, move: Record, entries: Records, step: float) -> f
                 weight, factor = entry.weight, math.exp(entry.weight * step)
             node.age = node.floor + (node.age - node.floor) * factor
             log_jacobian += node.leader * weight * step
-    for index in range(state.time_parameters.size if move.time_weight else 0):
-        scale_time_parameter(state, index, move.time_weight * state.time_parameters[index].time_power * step)
+    for index in range(state.hyperparameters.size if move.time_weight else 0):
+        scale_hyperparameter(state, index, move.time_weight * state.hyperparameters[index].time_power * step)
     return log_jacobian
-
-
-@inline_kernel
-def scale_time_parameter(state: State, index: int, step: float) -> None:
-    parameter = state.time_parameters[index]
-    parameter.log_value += step
-    parameter.value = math.exp(parameter.log_value)
-    rescore_ages(state)

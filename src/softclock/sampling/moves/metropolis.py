@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from softclock.arrays import Record, Records
-from softclock.jit import bare_kernel, inline_kernel
+from softclock.arrays import Ints, Record, Records
+from softclock.jit import bare_kernel, inline_kernel, merged_kernel
 from softclock.sampling.moves import kinds
 from softclock.sampling.moves.ages import (
-    scale_time_parameter,
     slide_age,
     squeeze_ages,
     stretch_ages,
@@ -17,10 +16,14 @@ from softclock.sampling.moves.ages import (
     warp_ages,
 )
 from softclock.sampling.moves.jumps import draw_jump
+from softclock.sampling.moves.lineages import follow_lineages
+from softclock.sampling.moves.quantiles import keep_quantiles
 from softclock.sampling.moves.rates import follow, push_rate, scale_length, scale_substitution_parameter, shift_lengths
 from softclock.sampling.moves.spread import spread_rates
+from softclock.sampling.moves.whitening import convert_lineages, redraw_noise
+from softclock.sampling.posterior.hyperparameters import scale_hyperparameter
 from softclock.sampling.posterior.rates import scale_mu, scale_sigma2
-from softclock.sampling.posterior.state import State
+from softclock.sampling.posterior.state import State, touch_node, touch_piece
 from softclock.sampling.posterior.update import close, log_posterior_ratio, score_ages, score_locus
 
 TARGET_ACCEPTANCE = 0.31
@@ -77,30 +80,51 @@ def _propose_ages(state: State, move: Record, entries: Records, step: float) -> 
         return stretch_knots(state, move, entries, step)
     if move.kind == kinds.SWAP:
         swap_ages(state, move, step)
-    elif move.kind == kinds.TIME_PRIOR:
-        scale_time_parameter(state, move.index, step)
+    elif move.kind == kinds.LINEAGE:
+        for entry in entries[move.start : move.stop]:
+            touch_node(state, entry.node)
+    elif move.kind in (kinds.TIME_PRIOR, kinds.QUANTILES, kinds.SPREAD, kinds.EFFECTS):
+        for entry in entries[move.start : move.stop]:
+            scale_hyperparameter(state, entry.node, entry.weight * step)
+        if move.kind == kinds.QUANTILES:
+            return keep_quantiles(state)
+    return 0.0
+
+
+@merged_kernel
+def _moved_nodes(state: State, move: Record) -> Ints:
+    return state.preorder if move.kind >= kinds.SCALE else state.touched_nodes[: state.scalars[0].n_moved]
+
+
+@inline_kernel
+def _propose_lineages(state: State, move: Record, step: float) -> float:
+    if move.effects != kinds.FOLLOWING:
+        for index in state.preorder:
+            touch_node(state, index)
+        return convert_lineages(state, move.effects == kinds.GIVEN_DATA, False)
+    of_all_loci = move.end_locus - move.first_locus == state.loci.size
+    if of_all_loci and not move.non_centred and (move.kind < kinds.LENGTH or move.mu_weight != 0):
+        follow_lineages(state, _moved_nodes(state, move), move.together, step if move.kind == kinds.LINEAGE else 0.0)
     return 0.0
 
 
 @inline_kernel
 def _propose_locus(state: State, move: Record, entries: Records, locus: int, step: float) -> float:
-    if move.mu_weight != 0:
-        scale_mu(state, locus, move.mu_weight * step)
-    if move.sigma2_weight != 0:
-        scale_sigma2(state, locus, move.sigma2_weight * step)
     if move.kind == kinds.LENGTH:
         scale_length(state, move.index, state.loci[locus].sigma2, step)
     elif move.kind == kinds.RIDGE:
         return shift_lengths(state, move, entries, step)
     elif move.kind == kinds.RATE:
         push_rate(state, move, entries, locus, step)
-    elif move.kind == kinds.SPREAD:
+    elif move.kind == kinds.SPREAD or move.effects == kinds.GIVEN_DATA:
         return spread_rates(state, locus)
+    elif move.kind == kinds.EFFECTS:
+        for index in range(locus * state.nodes.size, (locus + 1) * state.nodes.size):
+            touch_piece(state, index)
     else:
         if move.kind == kinds.SUBSTITUTION:
             scale_substitution_parameter(state, move.index, step)
-        moved = state.preorder if move.kind >= kinds.SCALE else state.touched_nodes[: state.scalars[0].n_moved]
-        follow(state, move, moved, locus)
+        follow(state, move, _moved_nodes(state, move), locus)
     return 0.0
 
 
@@ -116,7 +140,11 @@ def complete(state: State, move: Record, entries: Records, step: float, power: f
     """The rest of a move whose ages are proposed. Returns the log of its Metropolis ratio, less their Jacobian."""
     if not score_ages(state):
         return -math.inf
-    log_jacobian = 0.0
+    for locus in range(move.first_locus, move.end_locus if move.mu_weight else 0):
+        scale_mu(state, locus, move.mu_weight * step)
+    for locus in range(move.first_locus, move.end_locus if move.sigma2_weight else 0):
+        scale_sigma2(state, locus, move.sigma2_weight * step)
+    log_jacobian = _propose_lineages(state, move, step) if state.lineages.size else 0.0
     for locus in range(move.first_locus, move.end_locus):
         log_jacobian += _propose_locus(state, move, entries, locus, step)
         score_locus(state, locus)
@@ -148,6 +176,9 @@ def sweep(
                 step, log_ratio = draw_jump(state, move.first_histogram, move.end_histogram, rng)
             else:
                 step, log_ratio = move.step * bactrian(rng), 0.0
+            if move.effects != kinds.FOLLOWING:
+                log_ratio += convert_lineages(state, move.effects == kinds.GIVEN_DATA, True)
+                log_ratio += redraw_noise(state, rng) if move.effects == kinds.REDRAWN else 0.0
             log_ratio += _propose_ages(state, move, entries, step)
             state.scalars[0].n_moved = state.scalars[0].n_nodes
             log_ratio += complete(state, move, entries, step, power)

@@ -9,6 +9,7 @@ import math
 from softclock.arrays import Ints, Record, Records
 from softclock.jit import inline_kernel
 from softclock.model.priors import gamma_log_density
+from softclock.sampling.posterior.lineages import lineage_effects
 from softclock.sampling.posterior.quadratic import summed_log_length
 from softclock.sampling.posterior.state import State, touch_coordinate, touch_piece
 
@@ -62,15 +63,16 @@ def push_rate(state: State, move: Record, entries: Records, locus: int, step: fl
 
 @inline_kernel
 def follow(state: State, move: Record, nodes: Ints, locus: int) -> None:
-    """Carry the changes in durations and in mu into these nodes' rates, parents first."""
+    """Carry the changes in durations, lineage effects and mu into these nodes' rates, parents first."""
     own, base = state.loci[locus], locus * state.nodes.size
     sigma2 = own.sigma2 if own.sigma2 == own.old_sigma2 else math.sqrt(own.sigma2 * own.old_sigma2)
+    together = move.together and not state.lineages.size  # those have taken what a clade shares
     for position in range(nodes.size):
         if nodes[position] == state.scalars[0].root:
             touch_piece(state, base + nodes[position])
         else:
             _follow_piece(
-                state, base + nodes[position], 0.0, sigma2 * (not move.non_centred), move.together and position > 0
+                state, base + nodes[position], 0.0, sigma2 * (not move.non_centred), together and position > 0
             )
     _settle(state)
 
@@ -87,6 +89,8 @@ def _follow_piece(state: State, index: int, push: float, sigma2: float, together
     """Returns the change in its log rate."""
     piece, parent = touch_piece(state, index), parent_piece(state, index)
     node, change = state.nodes[piece.node], parent.log_rate - parent.old_log_rate + push
+    old_effect, effect = lineage_effects(state, piece.node)
+    change += effect - old_effect
     stretch = node.log_duration - node.old_log_duration + change
     if piece.branch >= 0 and abs(stretch) > NO_CHANGE:
         branch, is_whole_branch = state.coordinates[piece.branch], piece.sibling == index

@@ -5,7 +5,6 @@ import math
 from softclock.arrays import Record
 from softclock.jit import inline_kernel
 from softclock.model.calibrations import calibration_log_density
-from softclock.model.priors import gamma_log_density
 from softclock.model.time_priors import log_kernel, log_normaliser
 from softclock.sampling.posterior.knots import calibration_row, update_knots
 from softclock.sampling.posterior.state import State, duration, touch_node
@@ -36,30 +35,20 @@ def update_ages(state: State) -> float:
     if not change > -math.inf:
         return -math.inf
     root = nodes[scalars.root]
-    if scalars.rescoring or root.age != root.old_age:
-        scalars.normaliser = _log_normaliser(state, root)
-    if scalars.conditional:
+    if scalars.conditional:  # each slot has its own normaliser
         scalars.knots_moved = True
         update_knots(state)
+    elif scalars.rescoring or root.age != root.old_age:
+        constants, parameters = state.time_constants, state.hyperparameters
+        scalars.normaliser = log_normaliser(scalars.time_prior, constants, parameters, root.age, root.log_kernel)
     return change + (scalars.normaliser - scalars.old_normaliser) + (scalars.slots_term - scalars.old_slots_term)
 
 
 @inline_kernel
 def _update_node(state: State, node: Record) -> float:
     scalars, row = state.scalars[0], calibration_row(node)
-    node.log_kernel = log_kernel(scalars.time_prior, state.time_constants, state.time_parameters, node.age)
+    node.log_kernel = log_kernel(scalars.time_prior, state.time_constants, state.hyperparameters, node.age)
     node.term = 0.0 if node.parent < 0 or (scalars.conditional and row >= 0) else node.log_kernel
     if row >= 0:
         node.term += calibration_log_density(state.calibrations[row], node.age)
     return node.term - node.old_term
-
-
-@inline_kernel
-def _log_normaliser(state: State, root: Record) -> float:
-    """With the priors on its parameters, which are in units of the root's age."""
-    scalars, parameters, total = state.scalars[0], state.time_parameters, 0.0
-    if not scalars.conditional:  # there each slot has its own
-        total = log_normaliser(scalars.time_prior, state.time_constants, parameters, root.age, root.log_kernel)
-    for each in parameters:
-        total += gamma_log_density(each.shape, each.rate, each.log_value - each.time_power * math.log(root.age))
-    return total

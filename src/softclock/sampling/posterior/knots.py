@@ -37,7 +37,7 @@ def update_knots(state: State) -> None:
 def _list_knots(state: State) -> None:
     scalars = state.scalars[0]
     scalars.n_knots = 1
-    state.knots[0].log_kernel = log_kernel(scalars.time_prior, state.time_constants, state.time_parameters, 0.0)
+    state.knots[0].log_kernel = log_kernel(scalars.time_prior, state.time_constants, state.hyperparameters, 0.0)
     for index in range(scalars.root, state.nodes.size):
         node = state.nodes[index]
         node.slot, node.is_knot = 0, calibration_row(node) >= 0
@@ -85,7 +85,7 @@ def _move_knots(state: State) -> None:
             below.log_mass = log_mass(
                 scalars.time_prior,
                 state.time_constants,
-                state.time_parameters,
+                state.hyperparameters,
                 below.width,
                 below.log_kernel,
                 above.log_kernel,

@@ -1,6 +1,7 @@
 """A model, laid out as a state."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from softclock.arrays import Floats, Records
 from softclock.likelihood.approximation import Quadratic
 from softclock.model.clocks import CLOCKS
 from softclock.model.parameters import Role
+from softclock.model.priors import Beta, Gamma
 from softclock.model.specification import Model
 from softclock.model.time_priors import TIME_PRIORS
 from softclock.sampling.posterior import state as types
@@ -29,7 +31,8 @@ def new_state(model: Model, quadratics: Sequence[Quadratic], histograms: Records
         coordinates=np.zeros(sum(sizes), types.COORDINATE),
         loci=np.zeros(len(model.loci), types.LOCUS),
         over_loci=np.zeros(len(over_loci), types.OVER_LOCI),
-        time_parameters=np.zeros(len(model.time_prior.parameters), types.TIME_PARAMETER),
+        hyperparameters=np.zeros(len(model.hyperparameters), types.HYPERPARAMETER),
+        lineages=np.zeros(n_nodes if model.lineage_variances else 0, types.LINEAGE),
         counted_ages=np.zeros(n_nodes),
         gradient=np.zeros(sum(sizes)),
         shift=np.zeros(sum(sizes)),
@@ -53,9 +56,11 @@ def new_state(model: Model, quadratics: Sequence[Quadratic], histograms: Records
     for row, prior in zip(state.over_loci, over_loci, strict=True):
         for name in ("shape", "rate", "concentration", "iid", "relative"):
             row[name] = getattr(prior, name)
-    for row, parameter in zip(state.time_parameters, model.time_prior.parameters, strict=True):
+    for row, parameter in zip(state.hyperparameters, model.hyperparameters, strict=True):
         assert parameter.prior
-        row["shape"], row["rate"], row["time_power"] = parameter.prior.shape, parameter.prior.rate, parameter.time_power
+        (row["first"], row["second"]), row["is_share"] = astuple(parameter.prior), isinstance(parameter.prior, Beta)
+        row["time_power"], row["relative"] = parameter.time_power, parameter.relative
+    state.lineages["span"] = state.lineages["n_loci"] = 1.0
     for name, addresses in _fields(state.on(np.arange(size, dtype=float)), model, state.loci):
         if name in model.parameters.places:
             state.addresses[model.parameters.places[name]] = np.ravel(addresses)
@@ -72,7 +77,10 @@ def _fields(state: State, model: Model, loci: Records) -> Iterator[tuple[str, Fl
     yield "sigma2", state.loci["log_sigma2"]
     for index, row in enumerate(model.parameters.with_role(Role.SUBSTITUTION)):
         yield row.name, state.coordinates["log_value"][loci["first_parameter"][np.array(row.axes[0]) - 1] + index]
-    yield from zip((row.name for row in model.time_prior.parameters), state.time_parameters["log_value"], strict=True)
+    yield from zip((row.name for row in model.hyperparameters), state.hyperparameters["log_value"], strict=True)
+    if model.lineage_variances:
+        yield "lineages", np.delete(state.lineages["effect"], root)
+        yield "inherited", np.delete(state.lineages["inherited"], root)
 
 
 def _fill_scalars(scalars: Records, model: Model) -> None:
@@ -84,6 +92,7 @@ def _fill_scalars(scalars: Records, model: Model) -> None:
         clock.inherited,
     )
     scalars["time_prior"], scalars["conditional"] = TIME_PRIORS.index(type(time_prior)), time_prior.conditional
+    scalars["n_time_parameters"] = len(time_prior.parameters)
 
 
 def _fill_nodes(nodes: Records, model: Model) -> None:
@@ -106,7 +115,7 @@ def _fill_loci(state: State, model: Model, quadratics: Sequence[Quadratic]) -> N
         own["locus"], own["transform"], own["constant"] = index, quadratic.transform, quadratic.constant
         own["centre"], own["log_weight"] = quadratic.transformed(quadratic.centre), quadratic.log_weight
         for parameter, row in zip(own[tree.n_branches :], model.parameters.with_role(Role.SUBSTITUTION), strict=False):
-            assert row.prior
+            assert isinstance(row.prior, Gamma)
             parameter["shape"], parameter["rate"] = row.prior.shape, row.prior.rate
 
         seen = np.flatnonzero(tree.branch_of_piece >= 0)

@@ -6,7 +6,8 @@ from softclock.arrays import Record
 from softclock.jit import inline_kernel
 from softclock.model.clocks import branch_log_density, log_constant, sisters_log_constant, sisters_log_density
 from softclock.model.priors import loci_log_density
-from softclock.sampling.posterior.state import MU, SIGMA2, State, duration, keep_or_undo, touch_node, touch_piece
+from softclock.sampling.posterior.lineages import lineage_effects
+from softclock.sampling.posterior.state import MU, SIGMA2, State, duration, keep_or_undo, touch_parents, touch_piece
 
 LEAST_SIGMA2 = 1e-12  # of its prior mean
 STEEP_FALL = 0.01  # a total that one move cuts to this share is summed afresh
@@ -21,10 +22,7 @@ def mu_piece(state: State, locus: int) -> int:
 def update_durations(state: State) -> float:
     """The change in the part of an inherited clock's density that all loci share."""
     scalars, nodes, change = state.scalars[0], state.nodes, 0.0
-    for position in range(scalars.n_nodes):
-        parent = nodes[state.touched_nodes[position]].parent
-        if parent >= 0:
-            touch_node(state, parent)
+    touch_parents(state)
     for position in range(scalars.n_nodes):
         index = state.touched_nodes[position]
         if index >= scalars.root:
@@ -43,9 +41,9 @@ def update_branches(state: State, locus: int) -> float:
     for position in range(scalars.scored_pieces, scalars.n_pieces):
         piece = state.pieces[state.touched_pieces[position]]
         if piece.node != scalars.root:
-            time = duration(state.nodes, piece.node)
+            time, expected = duration(state.nodes, piece.node), log_mu + lineage_effects(state, piece.node)[1]
             piece.term = branch_log_density(
-                scalars.clock, piece.log_rate - log_mu, time, own.sigma2, own.clock_constant
+                scalars.clock, piece.log_rate - expected, time, own.sigma2, own.clock_constant
             )
             change += piece.term - piece.old_term
     return change
@@ -88,7 +86,8 @@ def set_sigma2(state: State, locus: Record, log_sigma2: float) -> None:
 
 @inline_kernel
 def scale_mu(state: State, locus: int, step: float) -> None:
-    piece = touch_piece(state, mu_piece(state, locus))
+    """The move must go on to touch every piece of the locus."""
+    piece = state.pieces[mu_piece(state, locus)]
     piece.log_rate += step
     _replace_in_total(state, MU, piece.old_log_rate, piece.log_rate)
 

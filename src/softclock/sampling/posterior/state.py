@@ -58,12 +58,22 @@ LOCUS = record(
 # The prior over loci on mu (row MU) and, under a relaxed clock, on sigma2 (row SIGMA2).
 OVER_LOCI = record(changing="total total_log log_bar term", reals="shape rate concentration", flags="iid relative")
 MU, SIGMA2 = 0, 1
-TIME_PARAMETER = record(changing="log_value value", reals="shape rate time_power")
+# Its prior's `first` and `second` numbers are a gamma's shape and rate, or a beta's. A share's value is its odds.
+HYPERPARAMETER = record(changing="log_value value term", reals="first second time_power", flags="is_share relative")
+# What all loci share of a branch's log rate under the mixed clock: its `effect`, and the `inherited` part of that.
+LINEAGE = record(
+    changing="inherited effect term",
+    # As tuned: `span` as for a node; the data's precision, the effective number of loci behind that, and the precision
+    # of the inherited part from the whole clade. The rest is room for moves/whitening.py.
+    reals="span precision n_loci clade_precision inherited_noise independent_noise "
+    "seen_precision seen_potential below_precision below_potential",
+)
 SCALARS = record(
     changing="log_prior normaliser slots_term fossil_error",  # the second and third are parts of the prior on ages
     reals="power log_likelihood prior_change quadratic_change",
     # clock, time_prior: indices in their tables. n_nodes...: how many are touched; n_moved, by the move itself.
-    integers="root clock time_prior n_knots n_nodes n_moved n_pieces n_coordinates scored_pieces scored_coordinates",
+    integers="root clock time_prior n_time_parameters n_knots "
+    "n_nodes n_moved n_pieces n_coordinates scored_pieces scored_coordinates",
     flags="relaxed inherited conditional knots_moved rescoring",  # rescoring: every age's term is out of date
 )
 
@@ -77,7 +87,8 @@ class State(NamedTuple):
     coordinates: Records
     loci: Records
     over_loci: Records
-    time_parameters: Records
+    hyperparameters: Records  # those of the prior on ages first
+    lineages: Records  # for each node, or none; touched with it
     counted_ages: Floats  # for each node, the age under which it is counted between knots; infinite for a knot
     gradient: Floats  # of the quadratic, by each coordinate's z
     shift: Floats  # the proposed change in each z
@@ -135,7 +146,8 @@ def copy_state(source: State, target: State, first_locus: int, end_locus: int) -
     first, end = source.loci[first_locus].first_branch, source.loci[end_locus - 1].end
     _copy(source.scalars, target.scalars, 0, 1)
     _copy(source.over_loci, target.over_loci, 0, source.over_loci.size)
-    _copy(source.time_parameters, target.time_parameters, 0, source.time_parameters.size)
+    _copy(source.hyperparameters, target.hyperparameters, 0, source.hyperparameters.size)
+    _copy(source.lineages, target.lineages, 0, source.lineages.size)
     _copy(source.nodes, target.nodes, 0, n_nodes)
     _copy(source.counted_ages, target.counted_ages, 0, n_nodes)
     _copy(source.knots, target.knots, 0, source.knots.size)
@@ -160,6 +172,15 @@ def touch_node(state: State, node: int) -> Record:
     scalars = state.scalars[0]
     scalars.n_nodes = _touch(state.nodes, node, state.touched_nodes, scalars.n_nodes)
     return state.nodes[node]
+
+
+@inline_kernel
+def touch_parents(state: State) -> None:
+    """Of the nodes that are touched so far."""
+    for position in range(state.scalars[0].n_nodes):
+        parent = state.nodes[state.touched_nodes[position]].parent
+        if parent >= 0:
+            touch_node(state, parent)
 
 
 @inline_kernel

@@ -1,4 +1,4 @@
-"""The steps of every move: score the ages, then each locus, then the priors over loci, and keep or undo it all."""
+"""The steps of every move: score the ages, then each locus, then what the loci share, and keep or undo it all."""
 
 import math
 
@@ -6,7 +6,9 @@ from softclock.arrays import Floats, Ints, Records
 from softclock.jit import bare_kernel, inline_kernel
 from softclock.model.priors import gamma_log_density
 from softclock.sampling.posterior.ages import rescore_ages, update_ages
+from softclock.sampling.posterior.hyperparameters import update_hyperparameters
 from softclock.sampling.posterior.knots import update_knots
+from softclock.sampling.posterior.lineages import update_lineages
 from softclock.sampling.posterior.quadratic import end_shifts, restart_quadratic, update_quadratic
 from softclock.sampling.posterior.rates import (
     mu_piece,
@@ -45,9 +47,11 @@ def score_locus(state: State, locus: int) -> None:
 
 @inline_kernel
 def log_posterior_ratio(state: State, power: float) -> float:
-    """Scores the priors over loci."""
+    """Scores what the loci share."""
     scalars = state.scalars[0]
-    scalars.prior_change += update_over_loci(state)
+    scalars.prior_change += update_over_loci(state) + update_hyperparameters(state)
+    if state.lineages.size:
+        scalars.prior_change += update_lineages(state)
     scalars.log_prior += scalars.prior_change
     return scalars.prior_change + power * scalars.quadratic_change
 
@@ -62,7 +66,9 @@ def close(state: State, first_locus: int, end_locus: int, keep: bool) -> None:
     _close_touched(state.coordinates, state.touched_coordinates, scalars.n_coordinates, keep)
     _close_range(state.loci, first_locus, end_locus, keep)
     _close_range(state.over_loci, 0, state.over_loci.size, keep)
-    _close_range(state.time_parameters, 0, state.time_parameters.size, keep)
+    _close_range(state.hyperparameters, 0, state.hyperparameters.size, keep)
+    for position in range(scalars.n_nodes if state.lineages.size else 0):
+        keep_or_undo(state.lineages[state.touched_nodes[position]], keep)
     if scalars.knots_moved and not keep:
         update_knots(state)
     keep_or_undo(scalars, keep)
@@ -90,8 +96,12 @@ def evaluate(state: State) -> float:
     """Afresh, as one move from a state whose every term is 0. Returns the log prior, given which fossils are wrong."""
     scalars = state.scalars[0]
     scalars.log_prior = scalars.old_normaliser = scalars.old_slots_term = 0.0
-    for parameter in state.time_parameters:
-        parameter.value = math.exp(parameter.log_value)
+    for parameter in state.hyperparameters:
+        parameter.value, parameter.old_term = math.exp(parameter.log_value), 0.0
+    for lineage in state.lineages:
+        lineage.old_term = 0.0
+        if state.loci.size == 1:
+            lineage.inherited = lineage.effect
     for node in state.nodes:
         node.old_term = node.old_clock_term = 0.0
     rescore_ages(state)
