@@ -113,7 +113,8 @@ def draw_birth_death_ages(model, rng):
         logs = {row.name: draw_parameter(row, root, rng) for row in process.parameters}
         rates = fixed_rates(process, *np.exp(np.concatenate(list(logs.values()))))
         knots = np.sort([0, *ages[list(model.calibrations)]])
-        for group in (group for group in free_ages.groups if group[0] not in model.calibrations):
+        drawn = model.calibrations if process.conditional else [tree.root]
+        for group in (group for group in free_ages.groups if group[0] not in drawn):
             if process.conditional:
                 mass = np.interp(ages[group[0]], knots, kernel(rates, knots)[0])
             else:

@@ -10,14 +10,16 @@ from scipy import integrate, stats
 import softclock
 from softclock.analyses.evolving import evolve_alignment
 from softclock.analyses.example import bundled
+from softclock.analyses.hessian import fit_loci
 from softclock.analyses.infinite_sites.clock_distances import clock_distances
 from softclock.analyses.infinite_sites.limit import limit_of
-from softclock.analyses.run.posterior import prepared, sample_posterior
+from softclock.analyses.run.posterior import sample_posterior
 from softclock.cli.main import main
 from softclock.errors import InputError
 from softclock.likelihood.clock_fit import fit_clock
 from softclock.likelihood.fit import fit_branches
 from softclock.model.loci import Locus, LocusTree
+from softclock.model.specification import Likelihood
 from softclock.parallel import Executor
 from softclock.runs.widths import Intervals
 
@@ -117,7 +119,9 @@ def test_the_limit_is_the_posterior_for_very_long_sequences(keys):
     analysis = softclock.load(PRIMATES, **{"model": 0, "alpha": 0, "ess": 2000} | keys)
     spread = 0.2 * (keys["clock"] > 1)
     analysis = with_loci(analysis, [0.57, 0.3, 0.17, 0.09, 0.07], 10**9, spread, (None, [0, 2, 3, 4]))
-    analysis = prepared(analysis, Executor(1))
+    if analysis.route:
+        model = replace(fit_loci(analysis.model, Executor(1)).model, likelihood=Likelihood.APPROXIMATE)
+        analysis = replace(analysis, model=model, route="")
     run, limit = sample_posterior(analysis, Executor(1)).result, limit_of(analysis, Executor(1))
     finite, exact = Intervals.of(run.draws), Intervals.of(limit.draws)
     assert np.all(abs(finite.mean - exact.mean) < 4 * np.sqrt(2 / 2000) * run.draws.ages.std(axis=(0, 1)))

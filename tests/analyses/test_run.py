@@ -75,12 +75,6 @@ def test_the_draws_do_not_depend_on_the_threads():
     assert np.array_equal(run(threads=1, ess=100).draws.values, run(threads=3, ess=100).draws.values)
 
 
-def test_a_missing_in_bv_is_computed(caplog):
-    with caplog.at_level("INFO", "softclock"):
-        result = run(usedata=2, ess=100)
-    assert "in.BV" in caplog.text and result.draws["lnL"].max() < 0
-
-
 def test_ess_gives_up_at_its_limit(monkeypatch, capsys):
     monkeypatch.setattr(stopping, "MOST_ITERATIONS", 1)
     assert main([CONTROL, "--no-report"]) == 3

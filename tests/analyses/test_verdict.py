@@ -8,14 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from analyses.small_analyses import sequences, write_analysis
-from small_models import assert_mean
 
 import softclock
-from softclock.analyses.run import approximation_check, posterior
+from softclock.analyses.run import approximation_check
 from softclock.cli.main import main
-from softclock.config import load
-from softclock.model.specification import Likelihood
-from softclock.reporting.methods import methods_paragraph
 from softclock.runs.verdict import POOR_APPROXIMATION
 
 TREE = "(((a,b),c),(d,e))'B(0.9,1.1)';"
@@ -133,66 +129,9 @@ def test_a_finding_that_the_first_release_stored_reaches_the_verdict():
     assert softclock.report("out").ages["approximation"].tolist() == ["agrees", "agrees", "moved", "agrees"]
 
 
-def test_an_exact_run_in_the_folder_is_no_failed_approximation():
-    softclock.run(write_analysis(Path(), TREE), out="out", report=False)
-    result = softclock.run(CONTROL, usedata=2, out="out", report=False)
-    assert result.analysis.model.likelihood == Likelihood.APPROXIMATE
-
-
-def test_auto_never_reads_in_bv(monkeypatch):
-    monkeypatch.setattr(load, "EXACT_WORK", 0)
+def test_auto_never_reads_in_bv():
     result = softclock.run(stale(usedata="auto"))
-    assert result.analysis.model.likelihood == Likelihood.APPROXIMATE
     assert result.trusted and result.ages["lower"][2] < 0.25 < result.ages["upper"][2]
-
-
-def misleading():
-    """A Hessian ignores kappa_gamma, which here changes the long branches more than the short."""
-    return write_analysis(Path(), TREE, [sequences(rate=0.3)], usedata=2, model=1, kappa_gamma="30000 1000")
-
-
-def test_our_own_approximation_gives_way_and_the_exact_run_is_extended(caplog):
-    result = softclock.run(misleading(), out="out", report=False, seed=-1)
-    assert result.trusted and result.analysis.model.likelihood == Likelihood.EXACT
-    with caplog.at_level("INFO", "softclock"):
-        longer = softclock.run(CONTROL, out="out", report=False, seed=-1, ess=2000)
-    assert "Continuing after" in caplog.text and "Checking" not in caplog.text
-    assert longer.analysis.chain.seed == result.analysis.chain.seed
-
-
-@pytest.mark.parametrize("good_enough", [True, False])
-def test_large_data_try_an_expansion_at_the_posterior_first(good_enough, monkeypatch, caplog):
-    monkeypatch.setattr(approximation_check, "QUICK_LIKELIHOOD", 0)
-    monkeypatch.setattr(approximation_check, "LARGEST_ERROR", 0.3 * good_enough)
-    result = softclock.run(misleading(), out="out", report=False, ess=600)
-    assert result.trusted and result.analysis.fallback == ("surrogate" if good_enough else "exact")
-    exact = softclock.run(CONTROL, usedata=1, ess=2000).draws
-    for column in ("t_n7", "t_n8", "t_n9", "mu", "kappa"):
-        assert_mean(result.draws[column], exact[column].mean(), slack=4 * exact[column].std() / np.sqrt(2000))
-    assert ("at their posterior means" in methods_paragraph(softclock.report("out"))) == good_enough
-    with caplog.at_level("INFO", "softclock"):
-        longer = softclock.run(CONTROL, out="out", report=False, ess=3000)
-    assert "Continuing after" in caplog.text and longer.analysis.fallback == result.analysis.fallback
-
-
-def test_the_root_is_checked_once_whatever_the_route(monkeypatch, caplog):
-    monkeypatch.setattr(posterior, "root_warnings", lambda *_: ["A doubtful root."])
-    result = softclock.run(misleading())
-    assert result.analysis.fallback and result.findings.count("A doubtful root.") == 1
-    assert caplog.text.count("A doubtful root.") == 1
-
-
-def test_a_quiet_sample_falls_back_too(caplog):
-    analysis = load.load(misleading())
-    with caplog.at_level("INFO", "softclock"):
-        assert posterior.sample_quietly(analysis).analysis.fallback == "exact"
-    assert not [record for record in caplog.records if record.name == posterior.log.name]
-
-
-def test_without_room_for_the_exact_likelihood_it_exits_3(monkeypatch):
-    monkeypatch.setattr(posterior, "usable_memory", lambda: 0)
-    result = softclock.run(misleading())
-    assert (result.status, result.exit_status) == (POOR_APPROXIMATION, 3) and "memory" in result.verdict
 
 
 @pytest.mark.parametrize("keys", [{"usedata": 0}, {"BayesFactorBeta": 0}], ids=str)

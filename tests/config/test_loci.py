@@ -69,7 +69,7 @@ def test_a_supplied_hessian_may_hold_the_species_or_not(study, keys):
 def test_a_locus_with_one_species_has_no_hessian(study):
     lone = study.phylip(dict.fromkeys(study.sequences, "-" * 30) | {"Homo": study.sequences["Homo"]})
     assert len(study.load(sequences=study.phylip() + lone, ndata=2).model.loci) == 2
-    assert "locus 2" in study.refusal(ndata=2, usedata=2)
+    assert "locus 2" in study.refusal(ndata=2, usedata=3)
 
 
 @pytest.mark.skipif(not shutil.which("mcmctree"), reason="needs PAML")

@@ -73,10 +73,10 @@ def test_blocks_against_loci(study):
     assert "differ in Pan" in study.refusal(usedata=2, sequences=study.phylip(fewer))
 
 
-def test_absent_file_is_computed_only_from_a_stated_model_and_real_data(study):
+def test_an_absent_file_means_auto_only_with_a_stated_model_and_real_data(study):
     analysis = study.load(usedata=2)
-    assert analysis.model.likelihood == Likelihood.APPROXIMATE and analysis.model.loci[0].fit is None
-    assert "computed from the alignment" in analysis.notices[0]
+    assert (analysis.model.likelihood, analysis.route) == (Likelihood.EXACT, "auto")
+    assert "taken for usedata = auto" in " ".join(analysis.notices)
     assert "no file" in study.refusal(usedata="2 in.BV")
     assert "state model and alpha" in study.refusal(usedata=2, alpha=None)
     assert "real alignment" in study.refusal(usedata=2, sequences=study.phylip(dict.fromkeys(study.sequences, "AT")))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import softclock
+from softclock.analyses.run.routes import first_release_routes
 from softclock.runs.checkpoint import progress_for, read_checkpoint
 from softclock.runs.identity import describe_model
 
@@ -18,6 +19,12 @@ def stored(request, tmp_path, monkeypatch):
     return Path("results")
 
 
+def stated(stored):
+    """The control file's analysis, as the release that stored the run understood it."""
+    analysis, found = softclock.load("simulated.ctl"), read_checkpoint(stored / "checkpoint.npz")
+    return next(filter(found.is_of, first_release_routes(analysis)), analysis)
+
+
 def test_saved_draws_give_the_verdict_in_run_json(stored):
     record, result = json.loads((stored / "run.json").read_text()), softclock.report(stored, report=False)
     assert result.draws.values.shape[:2] == (record["draws"]["chains"], record["draws"]["each"])
@@ -25,13 +32,12 @@ def test_saved_draws_give_the_verdict_in_run_json(stored):
 
 
 def test_saved_draws_have_the_control_files_model(stored):
-    saved, stated = softclock.report(stored, report=False).analysis.model, softclock.load("simulated.ctl").model
-    assert describe_model(saved) == describe_model(stated)
+    assert describe_model(softclock.report(stored, report=False).analysis.model) == describe_model(stated(stored).model)
 
 
 def test_chains_stand_at_their_last_draws(stored):
     analysis, path, draws = (
-        softclock.load("simulated.ctl"),
+        stated(stored),
         stored / "checkpoint.npz",
         softclock.report(stored, report=False).draws,
     )

@@ -32,7 +32,9 @@ def model_of(folder, tree=TREE, **keys):
     if tree == DATED:
         whole = dict(zip(["a_1990", "b_2000", "c_1995", "d_1980", "e_2000"], whole.values(), strict=True))
     model = load(write_analysis(folder, tree, [whole, dict(list(whole.items())[1:])], **keys)).model
-    return fit_loci(model, Executor(1)).model if model.likelihood == Likelihood.APPROXIMATE else model
+    if keys.get("usedata") != 2:
+        return model
+    return replace(fit_loci(model, Executor(1)).model, likelihood=Likelihood.APPROXIMATE)
 
 
 @pytest.mark.parametrize(

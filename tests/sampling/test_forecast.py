@@ -1,10 +1,13 @@
 """What `check` says that a run will cost. Iterations are counted here; seconds are in benchmarks/forecast.py."""
 
+from dataclasses import replace
+
 import pytest
 
 import softclock
 from softclock.analyses.hessian import fit_loci
 from softclock.cli.main import main
+from softclock.model.specification import Likelihood
 from softclock.parallel import Executor
 from softclock.sampling import forecast as forecasting
 from softclock.sampling.forecast import Forecast, describe_forecast, forecast, seconds_range
@@ -17,11 +20,11 @@ def test_the_range_holds_the_iterations_that_a_run_needs(tmp_path, monkeypatch, 
     monkeypatch.chdir(tmp_path)
     assert main(["simulate", *shape.split(), "--seed", "4", "--out", ".", "--quiet"]) == 0
     analysis = softclock.load("simulated.ctl", usedata=2, ess=200, seed=1)
-    progress = finished_chains(fit_loci(analysis.model, Executor(1)).model, analysis.chain).progress
+    model = replace(fit_loci(analysis.model, Executor(1)).model, likelihood=Likelihood.APPROXIMATE)
+    progress = finished_chains(model, analysis.chain).progress
     monkeypatch.setattr(forecasting, "START_UP_SECONDS", 0)
-    monkeypatch.setattr(forecasting, "LIKELIHOODS_PER_HESSIAN", 0)
     monkeypatch.setattr(forecasting, "_iteration_seconds", lambda _: 1)
-    low, high = seconds_range(forecast(analysis.model, analysis.chain).seconds, to_ess=True)
+    low, high = seconds_range(forecast(model, analysis.chain).seconds, to_ess=True)
     assert low < analysis.chain.chains * (progress.burnin + progress.iterations) < high
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from softclock.analyses.run.approximation_check import exact_model
+from softclock.analyses.run.routes import routes
 from softclock.analyses.writing import destination_of
-from softclock.config.analysis import Analysis
+from softclock.config.analysis import SURROGATE, Analysis
 from softclock.config.data import species_with_data
 from softclock.config.load import load
 from softclock.config.units import date_text, has_dates, shown
@@ -72,7 +73,8 @@ def check(
     analysis = load(path, **overrides)
     samples = not analysis.hessian_only and analysis.print_level >= 0
     overlaps = tuple(find_overlaps(analysis.model))
-    result = Check(analysis, overlaps, forecast(analysis.model, analysis.chain) if samples else None)
+    cost = forecast(analysis.model, analysis.chain, surrogate=_is_expanded(analysis)) if samples else None
+    result = Check(analysis, overlaps, cost)
     with destination_of(analysis, write, out) as destination:
         if destination:
             destination.write("check.txt", f"{result}\n")
@@ -130,6 +132,10 @@ def _locus_row(locus: Locus, model: Model) -> list[object]:
     return [len(present), *sizes, locus.fit.lengths.sum() if locus.fit else None, listing(absent, 2)]
 
 
+def _is_expanded(analysis: Analysis) -> bool:
+    return routes(analysis)[0].route == SURROGATE
+
+
 def _likelihood(analysis: Analysis) -> str:
     model = analysis.model
     name = describe(model.substitution) if model.substitution else ""
@@ -138,9 +144,9 @@ def _likelihood(analysis: Analysis) -> str:
     if analysis.print_level < 0:
         return "the data are not read"
     if model.likelihood == Likelihood.APPROXIMATE:
-        source = "the Hessian file" if model.loci[0].fit else f"a Hessian to be computed under {name}"
-        fallback = "; a better one if that would move an age" * (not analysis.reads_hessian)
-        return f"approximate likelihood from {source}, with the {model.transform.name} transform{fallback}"
+        return f"approximate likelihood from the Hessian file, with the {model.transform.name} transform"
+    if _is_expanded(analysis):
+        return f"likelihood under {name}, expanded at the posterior's centre; exact if that fails its check"
     if model.likelihood == Likelihood.NONE:
         return "the prior alone, without the sequences"
     return f"exact likelihood under {name}"
@@ -224,9 +230,8 @@ def _run(analysis: Analysis, cost: Forecast | None) -> Lines:
     seed = "a new seed for each run" if analysis.seed_drawn else f"seed {chain.seed}"
     yield f"{counted(chain.chains, 'chain')} ({chain.sampler}), {length}; {seed}."
     yield from describe_forecast(cost, chain)
-    if exact := exact_model(analysis.model):
-        if analysis.reads_hessian:
-            yield "Checking the approximation can take as long again."
-        else:
-            yield "If the exact likelihood has to take over:"
-            yield next(describe_forecast(forecast(exact, chain), chain))
+    if exact_model(analysis.model):
+        yield "Checking the approximation can take as long again."
+    elif _is_expanded(analysis):
+        yield "If the exact likelihood has to take over:"
+        yield next(describe_forecast(forecast(analysis.model, chain), chain))

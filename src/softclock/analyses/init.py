@@ -33,7 +33,7 @@ _COMMENTS = {
     "calibrations": "a table with the columns name, tips, min and max, in Ma",
     "timeunit": "the model's unit of time; ages are shown in Ma",
     "RootAge": "a maximum, for a root that has none of its own",
-    "usedata": "0: prior only; 1: exact likelihood; auto: approximate where that is faster and agrees",
+    "usedata": "0: prior only; 1: exact likelihood; auto: exact, or a faster expansion if it agrees",
     "model": "substitution model",
     "alpha": "0: one rate for all sites; otherwise gamma rates, whose shape is estimated",
     "ncatG": "classes of gamma rates",

@@ -8,7 +8,7 @@ from softclock.model.specification import Model
 from softclock.sampling.settings import ChainSettings
 
 log = logging.getLogger("softclock")
-SURROGATE, EXACT = "surrogate", "exact"
+AUTO, SURROGATE, EXACT = "auto", "surrogate", "exact"
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class Analysis:
     hessian_only: bool = False  # `usedata = 3`
     resume: bool = False  # `checkpoint = 2`: there must be a run to resume
     seed_drawn: bool = False
-    # Where the control file's approximation has failed, the model is the exact one, and this says how it is sampled.
-    fallback: str = ""  # SURROGATE or EXACT
+    # Under `usedata = auto` the model is the exact one, and this says how it is sampled.
+    route: str = ""  # AUTO until a run has chosen SURROGATE or EXACT
     settings: dict[str, str] = field(default_factory=dict)  # every key in force, as a control file would give it
     inputs: dict[Path, str] = field(default_factory=dict)  # every file read, with its SHA-256
     notices: tuple[str, ...] = ()  # what the user should know about how the input was understood

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from softclock.arrays import Floats
 from softclock.config import priors, run_keys
-from softclock.config.analysis import Analysis, TimeScale
+from softclock.config.analysis import AUTO, Analysis, TimeScale
 from softclock.config.data import DUMMY_SITES, LociReader
 from softclock.config.files import InputFiles
 from softclock.config.fossils import CalibrationReader
@@ -23,12 +23,11 @@ from softclock.formats.findings import Findings
 from softclock.formats.species_tree import SpeciesTree, read_species_tree
 from softclock.model.clocks import Clock
 from softclock.model.constraints import Constraints
-from softclock.model.loci import DNA, PROTEIN, Alignment, Characters, Locus
+from softclock.model.loci import DNA, PROTEIN, Characters, Locus
 from softclock.model.priors import LocusPrior
 from softclock.model.specification import Likelihood, Model
 from softclock.model.substitution import Substitution
 
-EXACT_WORK = 500_000  # species x patterns x states squared, up to which the exact likelihood takes seconds
 _SEQUENCE_TYPES = {0: "DNA", 1: "codons", 2: "protein"}
 _N_STATES = (4, 61, 20)
 _UNUSED_PRIOR = LocusPrior(1.0, 1.0)
@@ -113,6 +112,7 @@ class _Loader:
         self.summary_only = self.print_level < 0 and not self.hessian_only
         self.needs_data = Needs.DATA in needs or self.hessian_only
         self.needs_priors = Needs.PRIORS in needs and not self.hessian_only and not self.summary_only
+        self.lacks_hessian = False  # a bare `usedata = 2` has found no in.BV
         self.sampled, self.fixed_ages = not self.summary_only, Needs.FIXED_AGES in needs
 
     @contextmanager
@@ -146,6 +146,7 @@ class _Loader:
             hessian_only=self.hessian_only,
             resume=resume,
             seed_drawn=seed_drawn,
+            route=AUTO if self.usedata.auto and self.sampled else "",
             settings={key: setting.value for key, setting in control.settings.items()},
             inputs=self.files.checksums,
             notices=tuple(dict.fromkeys(self.findings.notices)),
@@ -163,7 +164,10 @@ class _Loader:
         transform = run_keys.choose_transform(control, self.usedata, dated=bool(date_unit))
         found = self._data_paths()
         bv_path, alignment_paths = found or (None, [])
-        substitution = self._substitution(fitting=self.usedata.mode == APPROXIMATE and bool(found) and not bv_path)
+        self.lacks_hessian = self.usedata.mode == APPROXIMATE and bool(alignment_paths) and not bv_path
+        if self.lacks_hessian and states_model(control):
+            self.usedata = replace(self.usedata, mode=EXACT, auto=True)
+        substitution = self._substitution()
         species = self._species_tree()
         tree = species.tree
 
@@ -192,7 +196,7 @@ class _Loader:
             loci=tuple(loci),
             rate_prior=rate_prior or _UNUSED_PRIOR,
             clock=clock,
-            likelihood=self._likelihood(loci) if has_data else Likelihood.NONE,
+            likelihood=Likelihood(min(self.usedata.mode, APPROXIMATE)) if has_data else Likelihood.NONE,
             substitution=substitution,
             transform=transform,
             n_states=_N_STATES[self.seqtype],
@@ -205,13 +209,6 @@ class _Loader:
         if self.needs_priors:
             model = with_scaled_priors(control, self._with_time_prior(model, fossils, dated=bool(date_unit)))
         return model, fossils, time_scale
-
-    def _likelihood(self, loci: list[Locus]) -> Likelihood:
-        alignments = [locus.data for locus in loci if isinstance(locus.data, Alignment)]
-        work = sum(data.patterns.size * data.alphabet.n_states**2 for data in alignments)
-        if self.usedata.auto and work > EXACT_WORK and len(alignments) == len(loci):
-            return Likelihood.APPROXIMATE
-        return Likelihood(min(self.usedata.mode, APPROXIMATE))
 
     def _rate_priors(self, clock: type[Clock]) -> tuple[LocusPrior | None, Clock]:
         control = self.control
@@ -264,9 +261,9 @@ class _Loader:
         self.findings.raise_problems()
         return replace(model, time_prior=time_prior, fossil_error=fossil_error)
 
-    def _substitution(self, *, fitting: bool) -> Substitution | None:
+    def _substitution(self) -> Substitution | None:
         control, mode, protein = self.control, self.usedata.mode, self.seqtype == 2
-        used = not self.summary_only and (mode in (EXACT, HESSIAN) or (fitting and states_model(control)))
+        used = not self.summary_only and mode in (EXACT, HESSIAN)
         if used and self.seqtype == 1:
             control.refuse("seqtype", "codon models are not supported; use seqtype = 0, or an in.BV from codeml")
         elif used:
@@ -291,7 +288,7 @@ class _Loader:
             with findings.gathering():
                 name, place = self.usedata.file, control.place("usedata")
                 if name or self.files.search("in.BV", place):
-                    cure = "correct the path, or write a bare usedata = 2 to have it computed"
+                    cure = "correct the path, or do without the file by usedata = auto"
                     bv_path = self.files.find(name or "in.BV", place, cure)
         if "seqfile" in control:
             with findings.gathering():
@@ -323,7 +320,8 @@ class _Loader:
         loci = None
         if paths:
             with self.findings.gathering():
-                loci = reader.from_alignments(paths, (DNA, None, PROTEIN)[self.seqtype], used=mode in (EXACT, HESSIAN))
+                used = mode in (EXACT, HESSIAN) and not self.lacks_hessian  # or it may be a dummy
+                loci = reader.from_alignments(paths, (DNA, None, PROTEIN)[self.seqtype], used=used)
         failed = bool(paths) and loci is None
         if mode in (APPROXIMATE, HESSIAN) and any(isinstance(locus.data, Characters) for locus in loci or ()):
             raise InputError(f"{self.control.place('usedata')}: continuous characters have no Hessian; set usedata = 1")
@@ -332,9 +330,9 @@ class _Loader:
             if self.needs_priors and all(locus.data for locus in loci) and not states_model(self.control):
                 notice = "the approximate likelihood is not checked against the alignment; state model and alpha."
                 self.control.warn("usedata", notice)
-        elif loci and mode in (APPROXIMATE, HESSIAN):
-            if not self.hessian_only:
-                self._require_model_and_alignment(loci)
+        elif loci and self.lacks_hessian:
+            self._require_model_and_alignment(loci)
+        elif loci and self.hessian_only:
             reader.require_fittable(loci)
         if loci and mode != PRIOR and not failed:
             reader.note_missing_species(loci)
@@ -342,12 +340,12 @@ class _Loader:
 
     def _require_model_and_alignment(self, loci: list[Locus]) -> None:
         lacking = [] if states_model(self.control) else ["state model and alpha"]
-        if not all(isinstance(locus.data, Alignment) for locus in loci):
+        if not all(locus.data for locus in loci):
             lacking.append(f"give the real alignment, of over {DUMMY_SITES} sites")
         if lacking:
             tried = Path("in.BV").absolute()
             raise InputError(
                 f"{self.control.place('usedata')}: there is no {tried}, nor one beside the control file; name the file "
-                f"as in usedata = 2 FILE, or, to have it computed, {' and '.join(lacking)}"
+                f"as in usedata = 2 FILE, or, to do without it, {' and '.join(lacking)}"
             )
-        self.findings.note("There is no in.BV, so branch lengths and their Hessian are computed from the alignment.")
+        self.findings.note("There is no in.BV, so usedata = 2 is taken for usedata = auto.")

@@ -25,7 +25,7 @@ class UseData:
     mode: int = PRIOR
     file: str = ""
     transform: Transform | None = None
-    auto: bool = False  # the mode is EXACT, but large data try the approximation first
+    auto: bool = False  # the mode is EXACT, but a run may take a cheaper route
 
 
 def read_usedata(control: Control) -> UseData:

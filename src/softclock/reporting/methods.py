@@ -40,6 +40,11 @@ _CALIBRATION_KINDS = {
     "ST": ("skew-t density", "skew-t densities", " (Wilkinson et al. 2011)"),
     "S2N": ("mixture of two skew normals", "mixtures of two skew normals", ""),
 }
+_EXPANSION = (
+    "The expansion was quadratic in the transformed branch lengths and substitution parameters, with a term in the log "
+    "of each short branch's length. It had the exact second derivatives at their posterior means, as estimated in the "
+    "burn-in, and the exact gradient's mean over the posterior."
+)
 _TRANSFORMS = {
     Transform.NONE: "un",
     Transform.SQRT: "square-root-",
@@ -80,7 +85,7 @@ def _likelihood(result: Result) -> Iterator[str]:
             f"under {source}."
         )
     else:
-        yield from _exact_likelihood(model, result.analysis.fallback == SURROGATE)
+        yield from _exact_likelihood(model, result.analysis.route == SURROGATE)
     if model.power != 1:
         yield f"The likelihood was raised to the power {model.power:g}."
 
@@ -90,13 +95,9 @@ def _exact_likelihood(model: Model, expanded: bool) -> Iterator[str]:
     if continuous < len(model.loci):
         substitution, loci = model.substitution, counted(len(model.loci) - continuous, "sequence partition")
         described = _described(substitution) if substitution else "[the substitution model]"
-        how = "calculated exactly (Felsenstein 1981)"
-        if expanded:
-            how = (
-                "approximated from its first two derivatives by the transformed branch lengths and substitution "
-                "parameters, at their posterior means"
-            )
-        yield f"The likelihood of {loci} was {how}, under {described}."
+        how = "approximated by an expansion of the exact one" if expanded else "calculated exactly"
+        yield f"The likelihood of {loci} was {how} (Felsenstein 1981), under {described}."
+        yield from [_EXPANSION] * expanded
         priors = {"kappa": substitution.kappa_prior, "alpha": substitution.alpha_prior} if substitution else {}
         if stated := [f"{prior} on {name}" for name, prior in priors.items() if prior]:
             yield f"The substitution model had the prior{'s' * (len(stated) > 1)} {' and '.join(stated)}."
@@ -224,6 +225,8 @@ def _sampling(result: Result) -> Iterator[str]:
         )
     if result.approximation and result.approximation.moved:
         yield "[The approximate likelihood has moved these ages; do not publish them.]"
+    elif result.approximation and result.analysis.route == SURROGATE:
+        yield result.approximation.text
     elif result.approximation:
         yield "The approximation was checked against the exact likelihood."
     if not result.converged:

@@ -10,6 +10,7 @@ import numpy as np
 from softclock import __version__
 from softclock.config.analysis import Analysis
 from softclock.errors import InputError
+from softclock.model.parameters import Role
 from softclock.runs import format1
 from softclock.runs.archives import damage_named, numbers, open_archive, write_archive
 from softclock.runs.identity import fingerprint
@@ -107,11 +108,14 @@ def _check_shapes(progress: Progress, analysis: Analysis) -> None:
     model, n_chains, n_moves = analysis.model, analysis.chain.chains, 0 if progress.keys is None else progress.keys.size
     size, n_ages = model.parameters.size, len(model.free_ages.groups)
     columns = model.parameters.columns(analysis.chain.branch_rates and progress.stage == Stage.SAMPLING)
+    n_coordinates = sum(locus.tree.n_branches for locus in model.loci)
+    n_coordinates += sum(row.size for row in model.parameters.with_role(Role.SUBSTITUTION))
     n_draws = progress.n_draws if analysis.chain.ess else progress.iterations // progress.thinning
     shapes: list[tuple[Any, tuple[int | None, ...]]] = [
         (np.array([chain.position for chain in progress.chains]), (n_chains, size)),
         (progress.centre, (size,)),
         (progress.expansion, (size,)),
+        (progress.tilt, (n_coordinates,)),
         (progress.repeats, (n_ages,)),
         (progress.steps, (n_moves,)),
         (progress.variances, (n_moves,)),

@@ -68,7 +68,6 @@ def fingerprints(analysis: Analysis) -> Iterator[str]:
     for flag in (False, True) if isinstance(model.time_prior, SerialBirthDeath) else (None,):
         described = _description(model, flag), chain_identity(analysis)
         digest = hashlib.sha256(json.dumps(described, default=lambda number: number.tolist()).encode())
-        digest.update(analysis.fallback.encode())
         for locus in model.loci:
             tips, data = locus.tree.tips, locus.data
             if locus.gap_rows and isinstance(data, Alignment):  # it hashed the alignment as it was given

@@ -47,7 +47,7 @@ def restore_model(described: dict[str, Any]) -> Model:
 
 def fingerprint(analysis: Analysis) -> str:
     """Of all that decides the draws, but for how many are wanted."""
-    described = _encoded(analysis.model, hashed=True), chain_identity(analysis), analysis.fallback
+    described = _encoded(analysis.model, hashed=True), chain_identity(analysis), analysis.route
     return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
 

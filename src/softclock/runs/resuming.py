@@ -15,7 +15,6 @@ from softclock.runs.checkpoint import (
 )
 from softclock.runs.destination import Destination
 from softclock.runs.identity import fingerprint
-from softclock.runs.saved_fits import SavedFits
 from softclock.sampling.progress import Progress, Stage
 
 log = logging.getLogger("softclock")
@@ -23,11 +22,19 @@ log = logging.getLogger("softclock")
 INTERVAL, LARGEST_SHARE = 5, 0.02  # seconds; of the run's time
 
 
-def checkpointed_route(routes: Sequence[Analysis], destination: Destination) -> int:
-    """The index of the route whose checkpoint the folder holds, or else 0."""
+def resumed_route(routes: Sequence[Analysis], destination: Destination, reuse: bool) -> Analysis | None:
+    """The one that would go on from the folder's checkpoint, if any."""
     path = destination.folder / FILE_NAME
     found = read_checkpoint(path) if len(routes) > 1 and path.exists() else None
-    return next((at for at, route in enumerate(routes) if found and found.is_of(route)), 0)
+    return next((route for route in routes if found and found.is_of(route) and _goes_on(found, route, reuse)), None)
+
+
+def _goes_on(found: Checkpoint, analysis: Analysis, reuse: bool) -> bool:
+    return not found.finished or _length(analysis) > found.length or reuse or analysis.resume
+
+
+def _length(analysis: Analysis) -> int:
+    return analysis.chain.ess or analysis.chain.nsample
 
 
 class Checkpoints:
@@ -35,14 +42,12 @@ class Checkpoints:
 
     def __init__(self, analysis: Analysis, destination: Destination, reuse: bool = False) -> None:
         self.path = destination.folder / FILE_NAME
-        self._fingerprint, self._length = fingerprint(analysis), analysis.chain.ess or analysis.chain.nsample
+        self._fingerprint, self._length = fingerprint(analysis), _length(analysis)
         self._due, self._warned = time.monotonic(), False
         self.progress: Progress | None = None
-        substitution = analysis.model.substitution
-        self.fits = SavedFits(destination.folder, substitution) if substitution else None  # for a missing in.BV
         found = read_checkpoint(self.path) if self.path.exists() else None
         if found and found.is_of(analysis):
-            if not found.finished or self._length > found.length or reuse or analysis.resume:
+            if _goes_on(found, analysis, reuse):
                 self.progress = progress_for(analysis, found, self.path)
                 self._announce(found)
                 return
@@ -70,8 +75,6 @@ class Checkpoints:
 
     def finish(self, progress: Progress) -> None:
         self.save(progress, finished=True)
-        if self.fits:
-            self.fits.discard()
 
     def save(self, progress: Progress, finished: bool = False) -> None:
         started = time.monotonic()

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from softclock import __version__
-from softclock.config.analysis import Analysis
+from softclock.config.analysis import SURROGATE, Analysis
 from softclock.config.units import unit_name
 from softclock.model.parameters import age_column
 from softclock.runs.result import Result
@@ -34,6 +34,7 @@ def format_run_record(result: Result) -> str:
         "converged": result.converged,
         "status": result.status,
         "distribution": result.distribution.lower(),
+        "likelihood": SURROGATE if analysis.route == SURROGATE else analysis.model.likelihood.name.lower(),
         "verdict": result.verdict,
         "largest_rhat": _number(np.fmax.reduce(result.summary["rhat"])),
         "smallest_ess": _number(np.fmin.reduce(result.summary["ess"])),

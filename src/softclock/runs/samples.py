@@ -23,7 +23,7 @@ from softclock.sampling.draws import Draws
 log = logging.getLogger("softclock")
 
 _COMPARED_DRAWS = 10  # two chains that start with this many equal draws are one
-_AS_IT_RAN = ("model", "chain", "settings", "notices", "warnings", "fallback")
+_AS_IT_RAN = ("model", "chain", "settings", "notices", "warnings", "route")
 
 
 def summarise_sample(analysis: Analysis, path: Path | None = None) -> Result:

@@ -39,7 +39,7 @@ def save_result(path: Path, result: Result) -> None:
         "clade_names": list(analysis.clade_names.items()),
         "inputs": {str(path): checksum for path, checksum in analysis.inputs.items()},
         "notices": analysis.notices,
-        "fallback": analysis.fallback,
+        "route": analysis.route,
         "warnings": sorted(analysis.warnings),
         "distribution": result.distribution.lower(),
         "findings": result.findings,
@@ -73,7 +73,7 @@ def read_result(path: Path) -> Result:
             clade_names=dict(saved["clade_names"]),
             inputs={Path(name): checksum for name, checksum in saved["inputs"].items()},
             notices=tuple(saved["notices"]),
-            fallback=saved.get("fallback", ""),
+            route=saved.get("route", ""),
             warnings=frozenset(saved.get("warnings", ())),
             **{name: saved[name] for name in _ANALYSIS_FIELDS},
         )

@@ -14,6 +14,7 @@ from softclock.parallel import Executor
 from softclock.sampling import stopping
 from softclock.sampling.adaptation.cost import likelihood_seconds
 from softclock.sampling.adaptation.modes import find_modes, fit_mode, is_in_conflict, modes_of
+from softclock.sampling.adaptation.residuals import Residuals
 from softclock.sampling.adaptation.schedule import carried
 from softclock.sampling.adaptation.surrogate import cut_blocks, first_variances, revise_variances
 from softclock.sampling.diagnostics import Diagnostics
@@ -30,7 +31,7 @@ FIRST_WINDOWS, MOST_WINDOWS, SETTLING = (30, 50, 80), 10, 40  # later windows do
 EXPANDED_AFTER = 1  # until this window ends, the exact likelihood's surrogate is sampled without correction
 SETTLED_SHARE, WORST_SHARE = 0.65, 0.85  # of a column's variance between batches when tuning ends: for 99%, and for all
 STALE_EXPANSION = 0.15  # see `_distance`
-WINDOW_DRAWS = 200
+WINDOW_DRAWS, TILT_DRAWS = 200, 64
 ROUND_SECONDS, BLOCK_ROUND = 0.25, 10
 
 
@@ -56,6 +57,8 @@ class Chains:
         self.judged = np.flatnonzero([name in self.tuned_columns for name in self.columns])
         self.quadratics = self._quadratics(progress.expansion if progress else None)
         self.progress = progress or self._start()
+        if self.progress.tilt is not None:
+            self.quadratics = self._tilted(self.progress.tilt)
         self.sampler = self._sampler(self.progress, self.quadratics)
         self.diagnostics: Diagnostics | None = None
         self.worst_ess, self.reviewed_at = math.nan, 0
@@ -74,6 +77,13 @@ class Chains:
 
     def _quadratics(self, expansion: Floats | None) -> Quadratics:
         return Quadratics.of(self.target, expansion, self.executor, self.corrected)
+
+    def _tilted(self, tilt: Floats) -> Quadratics:
+        loci = self.quadratics.loci
+        parts = np.split(tilt, np.cumsum([len(each.slope) for each in loci[:-1]], dtype=int))
+        return self.quadratics._replace(
+            loci=[replace(each, slope=each.slope + part) for each, part in zip(loci, parts, strict=True)]
+        )
 
     def _sampler(self, progress: Progress, quadratics: Quadratics) -> Sampler:
         return Sampler.tuned(self.target, quadratics, progress.centre, progress.regression, progress.repeats)
@@ -100,6 +110,9 @@ class Chains:
 
     def advance(self) -> None:
         progress, sampling = self.progress, self.progress.stage == Stage.SAMPLING
+        if self.exact and not self.corrected and progress.stage == Stage.SETTLING and progress.tilt is None:
+            self._tilt()
+            return
         end = self.counted_iterations if sampling and not self.settings.ess else progress.end
         gain = 0.0 if sampling else 0.1 if progress.window else 0.4
         corrected = self.corrected and progress.window > EXPANDED_AFTER
@@ -112,6 +125,17 @@ class Chains:
         plan = Round(progress.iterations, length, progress.thinning, gain)
         results = list(self._run(progress.chains, plan, blocks, self.columns if sampling else self.tuned_columns))
         self._adopt(self._merged(plan, results))
+
+    def _tilt(self) -> None:
+        """Give the surrogate the exact likelihood's mean gradient over the posterior, not its gradient at the mean."""
+        thinning = 1 + int(self.progress.autocorrelation_time / 8)
+        _, positions = self.further_positions([TILT_DRAWS] * 2, thinning)  # the surrogate may only just have been made
+        residuals = Residuals.at(self.target, self.quadratics.loci, positions, self.executor)
+        tilt = residuals.gradients.mean(axis=0) if residuals.are_finite else np.zeros(residuals.gradients.shape[1])
+        quadratics = self._tilted(tilt)
+        level = float(residuals.values.mean()) if residuals.are_finite else 0.0
+        progress = replace(self.progress, tilt=tilt, level=level)
+        self.quadratics, self.sampler, self.progress = quadratics, self._sampler(progress, quadratics), progress
 
     def _carried(self, values: Floats | None, defaults: Floats) -> Floats:
         keys = self.progress.keys
@@ -245,7 +269,15 @@ class Chains:
         """What there is so far, once sampling has begun."""
         progress = self.progress
         discarded = (progress.iterations // progress.thinning - progress.n_draws) * progress.thinning
-        return Draws(tuple(self.columns), progress.values, progress.thinning, progress.burnin + discarded)
+        return self.levelled(
+            Draws(tuple(self.columns), progress.values, progress.thinning, progress.burnin + discarded)
+        )
+
+    def levelled(self, draws: Draws) -> Draws:
+        """With the constant that the surrogate's lnL lacks."""
+        if not self.progress.level:
+            return draws
+        return replace(draws, values=draws.values + self.progress.level * (np.array(draws.columns) == "lnL"))
 
     @property
     def fossil_errors(self) -> dict[int, float] | None:
@@ -264,6 +296,13 @@ class Chains:
             results = list(self._run(chains, Round(0, -(-size // len(chains)) * thinning, thinning, 0.0), blocks, None))
             chains = tuple(result.chain for result in results)
             yield np.concatenate([result.draws for result in results])
+
+    def last_window(self) -> Progress:
+        """For chains on a similar target: these chains' places and tuning, with one window of tuning left."""
+        old = self.progress
+        kept = {name: getattr(old, name) for name in ("regression", "keys", "steps", "modes")}
+        window, end = len(FIRST_WINDOWS) - 1, FIRST_WINDOWS[-1]
+        return Progress(old.seed, old.chains, old.centre, old.repeats, old.centre, window=window, end=end, **kept)
 
     def runs_from(self, positions: dict[int, Floats], n_draws: int, thinning: int) -> Iterator[Floats]:
         """Draws of a new chain from each position, with these chains' tuning. A position's number gives its seed."""

@@ -44,12 +44,19 @@ class EnsembleRun(NamedTuple):
 
 
 def run_ensemble(
-    model: Model, settings: ChainSettings, executor: Executor | None = None, observe: Observer | None = None
+    model: Model,
+    settings: ChainSettings,
+    executor: Executor | None = None,
+    observe: Observer | None = None,
+    surrogate: Quadratics | None = None,
 ) -> EnsembleRun:
-    """An iteration is one step of every walker. After Ctrl-C, gives the draws so far if there are any."""
+    """An iteration is one step of every walker. After Ctrl-C, gives the draws so far if there are any.
+
+    A `surrogate` is sampled in place of the exact likelihood.
+    """
     target = Target(model)
     _require_suitable(target)
-    ensemble = _Ensemble(target, settings, executor or Executor(1), observe)
+    ensemble = _Ensemble(target, settings, executor or Executor(1), observe, surrogate)
     try:
         ensemble.burn_in()
         gave_up = ensemble.sample_to(settings.ess) if settings.ess else ensemble.sample_counted()
@@ -74,10 +81,17 @@ def _require_suitable(target: Target) -> None:
 
 
 class _Ensemble:
-    def __init__(self, target: Target, settings: ChainSettings, executor: Executor, observe: Observer | None) -> None:
+    def __init__(
+        self,
+        target: Target,
+        settings: ChainSettings,
+        executor: Executor,
+        observe: Observer | None,
+        surrogate: Quadratics | None,
+    ) -> None:
         self.target, self.settings, self.observe = target, settings, observe
-        quadratics = Quadratics.of(target, None, executor)
-        self.posterior = Walkers(target, quadratics.loci)
+        quadratics = surrogate or Quadratics.of(target, None, executor)
+        self.posterior = Walkers(target, quadratics.loci, corrected=not surrogate)
         self.columns = target.columns(settings.branch_rates)
         self.rng = np.random.default_rng(settings.seed)
         n_walkers = max(WALKERS, settings.chains)

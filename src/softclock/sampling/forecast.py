@@ -4,6 +4,7 @@ The constants are fitted to runs; `benchmarks/forecast.py` tests them.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from softclock.machine import usable_memory
@@ -17,7 +18,7 @@ from softclock.sampling.status import ADVISED_ESS, spoken
 
 START_UP_SECONDS, START_UP_BYTES = 2.0, 300e6
 ENTRIES_PER_NODE = 24
-LIKELIHOODS_PER_ITERATION, LIKELIHOODS_PER_HESSIAN = 2, 600
+LIKELIHOODS_PER_ITERATION, LIKELIHOODS_PER_SURROGATE = 2, 1500
 SHORTEST_BURNIN, BURNIN_PER_AUTOCORRELATION_TIME = 200, 25
 ESS_FOR_RHAT = 450  # with fewer effective draws, some R-hat is still too high to stop
 # How many times slower or faster a run may be: for the cost of an iteration, and for that and their number together.
@@ -30,15 +31,16 @@ class Forecast(NamedTuple):
     seconds_for_ess: float  # under --ess 1000, or the ESS that is set
 
 
-def forecast(model: Model, chain: ChainSettings, threads: int = 1) -> Forecast:
-    iteration, fixed = _iteration_seconds(model), START_UP_SECONDS
-    if model.likelihood == Likelihood.APPROXIMATE and not all(locus.fit for locus in model.loci):
-        fixed += LIKELIHOODS_PER_HESSIAN * likelihood_seconds(model)
+def forecast(model: Model, chain: ChainSettings, threads: int = 1, surrogate: bool = False) -> Forecast:
+    """With `surrogate`, of chains that sample it in place of the exact likelihood."""
+    fixed = START_UP_SECONDS + surrogate * LIKELIHOODS_PER_SURROGATE * likelihood_seconds(model)
+    model = replace(model, likelihood=Likelihood.APPROXIMATE) if surrogate else model
+    iteration = _iteration_seconds(model)
     slowness = _autocorrelation_time(model)
     burnin = max(SHORTEST_BURNIN, BURNIN_PER_AUTOCORRELATION_TIME * slowness)
     for_ess = fixed + iteration * (chain.chains * burnin + slowness * max(chain.ess or ADVISED_ESS, ESS_FOR_RHAT))
     counted = fixed + iteration * (chain.chains * max(chain.burnin, SHORTEST_BURNIN) + chain.sampfreq * chain.nsample)
-    return Forecast(for_ess if chain.ess else counted, _bytes(model, chain, threads), for_ess)
+    return Forecast(for_ess if chain.ess else counted, _bytes(model, chain, threads, surrogate), for_ess)
 
 
 def seconds_range(seconds: float, to_ess: bool) -> tuple[float, float]:
@@ -85,12 +87,12 @@ def _autocorrelation_time(model: Model) -> float:
     return time
 
 
-def _bytes(model: Model, chain: ChainSettings, threads: int) -> float:
+def _bytes(model: Model, chain: ChainSettings, threads: int, surrogate: bool) -> float:
     n_pieces = model.tree.n_nodes * len(model.loci)
     squares = sum(locus.tree.n_branches**2 for locus in model.loci) * (model.likelihood != Likelihood.NONE)
     per_chain, shared = (
         n_pieces * (layout.PIECE.itemsize + layout.COORDINATE.itemsize + 2 * MOVE.itemsize),
-        16 * squares,
+        (56 if surrogate else 16) * squares,
     )
     if model.likelihood == Likelihood.EXACT:
         per_chain, shared = 2 * per_chain + _partials_bytes(model), 56 * squares

@@ -23,6 +23,8 @@ class Progress:
     centre: Floats  # a typical position, for which the moves are tuned
     repeats: Floats  # how many times over each free age is moved
     expansion: Floats | None = None  # the position at which the exact likelihood's surrogate was made
+    tilt: Floats | None = None  # added to the slopes of a surrogate that is sampled without correction
+    level: float = 0.0  # and to its lnL, so that it has the exact one's mean
     regression: Regression | None = None
     keys: Ints | None = None  # of the moves that the next two were tuned for
     steps: Floats | None = None

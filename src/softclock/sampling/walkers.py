@@ -53,7 +53,9 @@ class Chart(NamedTuple):
 class Walkers:
     """Call it with walker x coordinate for the log posteriors, up to a constant."""
 
-    def __init__(self, target: Target, quadratics: list[Quadratic]) -> None:
+    def __init__(self, target: Target, quadratics: list[Quadratic], corrected: bool = True) -> None:
+        """Unless `corrected`, an exact likelihood is left to the quadratics."""
+        self.corrected = corrected and target.model.likelihood == Likelihood.EXACT
         self.target, self.quadratics = target, quadratics
         self.state = tuned_state(target, quadratics, start(target, quadratics, np.random.default_rng(0)))
         self.chart = _chart(target, quadratics)
@@ -70,7 +72,7 @@ class Walkers:
         if model.has_likelihood:
             possible, log_likelihoods = np.isfinite(total), self.target.part(positions, "lnL")[:, 0]
             with np.errstate(all="ignore"):
-                if model.likelihood == Likelihood.EXACT and possible.any():
+                if self.corrected and possible.any():
                     log_likelihoods[possible] = self._exact(lengths[possible])
                 total += model.power * log_likelihoods
         return np.where(np.isfinite(total), total, -np.inf), positions

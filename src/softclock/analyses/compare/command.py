@@ -13,14 +13,12 @@ from pathlib import Path
 from softclock.analyses.compare.result import Comparison
 from softclock.analyses.compare.variants import Variant, Varied, folder_names, leave_each_out, load_variants
 from softclock.analyses.run.command import run
-from softclock.analyses.run.posterior import prepared
 from softclock.analyses.writing import destination_if_asked, write_page, write_tables
 from softclock.config.analysis import Analysis
 from softclock.config.units import has_dates, unit_name
 from softclock.errors import AnalysisError, InputError
 from softclock.formats.table import format_tsv
-from softclock.model.priors import LocusPrior
-from softclock.model.specification import Likelihood, Model
+from softclock.model.specification import Likelihood
 from softclock.parallel import Executor
 from softclock.runs import saved_draws
 from softclock.runs.identity import describe_model, fingerprint
@@ -86,7 +84,7 @@ def _twins(variants: Sequence[Variant]) -> list[str]:
     seen, notes = dict[str, Variant](), []
     for variant in variants:
         analysis, model = variant.analysis, variant.analysis.model
-        given = model.likelihood == Likelihood.APPROXIMATE and all(locus.fit for locus in model.loci)
+        given = model.likelihood == Likelihood.APPROXIMATE
         if given or model.likelihood == Likelihood.NONE:
             model = replace(model, substitution=None, loci=tuple(replace(locus, data=None) for locus in model.loci))
         posterior = fingerprint(replace(analysis, model=model, chain=ChainSettings(1), seed_drawn=True))
@@ -156,7 +154,8 @@ class _Runs:
         done = {index: result for index in range(len(self.variants)) if (result := self._finished(index))}
         if done:
             log.info("%d of the %d runs had finished already.", len(done), len(self.variants))
-        analyses = self._prepared([index for index in range(len(self.variants)) if index not in done])
+        missing = (index for index in range(len(self.variants)) if index not in done)
+        analyses = {index: replace(self.variants[index].analysis, resume=False) for index in missing}
         self.fractions = dict.fromkeys(analyses, 0.0)
         at_once = max(min(len(analyses), RUNS_ON_A_CLUSTER if self.scheduler else self.executor.threads), 1)
         task = partial(self._run, analyses, -(-self.executor.threads // at_once))
@@ -183,18 +182,6 @@ class _Runs:
             return json.dumps(parts, sort_keys=True, default=lambda number: number.tolist())
 
         return result if not result.partial and identity(result.analysis) == identity(analysis) else None
-
-    def _prepared(self, indices: list[int]) -> dict[int, Analysis]:
-        """Runs on the same data and substitution model share their Hessians."""
-        fitted, analyses = dict[str, Model](), {}
-        for index in indices:
-            analysis, model = self.variants[index].analysis, self.variants[index].analysis.model
-            data = Model(model.tree, {}, model.loci, LocusPrior(1, 1), likelihood=model.likelihood)
-            key = fingerprint(Analysis(replace(data, substitution=model.substitution), ChainSettings(1)))
-            if key not in fitted:
-                fitted[key] = prepared(analysis, self.executor).model
-            analyses[index] = replace(analysis, model=replace(model, loci=fitted[key].loci), resume=False)
-        return analyses
 
     def _run(self, analyses: dict[int, Analysis], threads: int, index: int) -> Result:
         label, observe = self.variants[index].label, partial(self._hear, index)

@@ -94,6 +94,8 @@ def _exact(variant: Variant) -> Variant:
         notices.append(
             f"{variant.path}: using the exact likelihood, as the approximate one gives no marginal likelihood."
         )
+    elif analysis.route:
+        notices.append(f"{variant.path}: using the exact likelihood, as no expansion of it holds at low powers.")
     settings = {key: value for key, value in analysis.settings.items() if key not in _IDLE_KEYS}
     ess = analysis.chain.ess if "ess" in settings else DEFAULT_ESS
     if idle := [key for key in _IDLE_KEYS if key in analysis.settings]:
@@ -101,7 +103,7 @@ def _exact(variant: Variant) -> Variant:
             f"Not used here: {', '.join(idle)}. Each stone is sampled to an ESS of {ess}; --ess changes that."
         )
     chain = ChainSettings(analysis.chain.seed, analysis.chain.chains, ess=ess)
-    analysis = replace(analysis, chain=chain, settings=settings | {"ess": str(ess)})
+    analysis = replace(analysis, chain=chain, route="", settings=settings | {"ess": str(ess)})
     analysis = replace(analysis, model=replace(analysis.model, power=1.0), notices=(*analysis.notices, *notices))
     return replace(variant, analysis=analysis)
 

@@ -10,9 +10,10 @@ import numpy as np
 from softclock.analyses.finite_sites.replicates import REPLICATE_ESS, Plan, run_replicates
 from softclock.analyses.finite_sites.result import FiniteSites
 from softclock.analyses.infinite_sites.limit import n_sites, require_data, require_limit
+from softclock.analyses.run.approximation_check import exact_model
 from softclock.analyses.uncertainty.command import run_and_limit
 from softclock.analyses.writing import destination_of, write_page, write_tables
-from softclock.config.analysis import Analysis
+from softclock.config.analysis import AUTO, Analysis
 from softclock.config.load import load
 from softclock.errors import InputError
 from softclock.model.loci import Alignment, Characters, Locus
@@ -24,7 +25,6 @@ from softclock.runs.run_record import format_command_record
 log = logging.getLogger("softclock")
 
 N_LENGTHS, FEWEST_SITES = 5, 100  # by default; the second is for each locus
-SITES_PER_BRANCH = 10  # with fewer, a sample's Hessian is close to singular
 MOST_RUNS = 1_000_000
 
 
@@ -67,9 +67,9 @@ def widths_by_length(analysis: Analysis, lengths: list[int], target: float, plan
     lengths = [length for length in lengths if length < total]
     whole = run_and_limit(analysis, plan.executor, None, plan.folder)
     log.info("Dating %d samples at each of %s sites.", plan.n_replicates, "; ".join(f"{n:,}" for n in lengths))
-    model = whole.analysis.model  # exact, if the approximation failed even on all the sites
-    bare = replace(model, loci=tuple(replace(locus, fit=None) for locus in model.loci))
-    found = run_replicates(bare, sample_sites, lengths, whole.analysis.chain.seed, plan)
+    exact = exact_model(analysis.model)  # in.BV is of all the sites, so samples of them go as under usedata = auto
+    route = AUTO if exact else analysis.route
+    found = run_replicates(exact or analysis.model, sample_sites, lengths, whole.analysis.chain.seed, plan, route)
     return FiniteSites(whole, total, found, target)
 
 
@@ -98,7 +98,7 @@ def _require_alignment(analysis: Analysis) -> None:
     if not all(locus.data for locus in model.loci):
         raise InputError(f"{place}: sites cannot be drawn from in.BV; name the real alignment with seqfile")
     if model.likelihood == Likelihood.APPROXIMATE and not model.substitution:
-        raise InputError(f"{place}: each sample of sites needs its own Hessian; state model and alpha, as for in.BV")
+        raise InputError(f"{place}: samples of sites need the exact likelihood; state model and alpha, as for in.BV")
     if max(map(n_sites, model.loci)) >= 10**9:
         raise InputError(f"{place}: sites can be drawn from loci of under 1,000,000,000; divide the longest")
 
@@ -106,8 +106,6 @@ def _require_alignment(analysis: Analysis) -> None:
 def _default_lengths(model: Model) -> list[int]:
     """Round numbers, evenly spaced in their logs, up to half of the alignment."""
     total, fewest = sum(map(n_sites, model.loci)), FEWEST_SITES * len(model.loci)
-    if model.likelihood == Likelihood.APPROXIMATE:
-        fewest = max(fewest, SITES_PER_BRANCH * sum(locus.tree.n_branches for locus in model.loci))
     lengths = np.geomspace(min(fewest, total / 8), total / 2, N_LENGTHS)
     return sorted({max(int(float(f"{length:.1g}")), len(model.loci)) for length in lengths})
 

@@ -35,7 +35,9 @@ class Plan(NamedTuple):
     folder: Path | None  # each replicate is saved here when it is finished, and is not run again
 
 
-def run_replicates(model: Model, make: DataMaker, lengths: Sequence[int], seed: int, plan: Plan) -> Replicates:
+def run_replicates(
+    model: Model, make: DataMaker, lengths: Sequence[int], seed: int, plan: Plan, route: str = ""
+) -> Replicates:
     """A replicate's seed comes from its length and number, so it is the same whatever else is asked for."""
     n_replicates, ess, executor, folder = plan
     tasks, settings = list(product(lengths, range(n_replicates))), ChainSettings(seed, chains=2, ess=ess)
@@ -45,7 +47,7 @@ def run_replicates(model: Model, make: DataMaker, lengths: Sequence[int], seed: 
         log.info("%d of the %d replicates had finished already.", len(found), len(tasks))
     missing, progress = [task for task in tasks if task not in found], ProgressLog(SECONDS_BETWEEN_LINES)
     try:
-        for task, outcome in zip(missing, executor.map(_replicate, missing, model, make, settings), strict=True):
+        for task, outcome in zip(missing, executor.map(_replicate, missing, model, make, settings, route), strict=True):
             if saved:
                 saved.write(task, *outcome)
             found[task] = outcome
@@ -59,9 +61,11 @@ def run_replicates(model: Model, make: DataMaker, lengths: Sequence[int], seed: 
     return Replicates(np.array(lengths), Intervals(*by_field), sum(gave_up))
 
 
-def _replicate(model: Model, make: DataMaker, settings: ChainSettings, task: tuple[int, int]) -> tuple[Floats, bool]:
+def _replicate(
+    model: Model, make: DataMaker, settings: ChainSettings, route: str, task: tuple[int, int]
+) -> tuple[Floats, bool]:
     rng = np.random.default_rng([settings.seed, *task])
     model = replace(model, loci=make(model, task[0], rng))
     settings = replace(settings, seed=int(rng.integers(1, 2**62)))
-    result = sample_quietly(Analysis(model, settings))
+    result = sample_quietly(Analysis(model, settings, route=route))
     return np.array(Intervals.of(result.draws)), bool(result.gave_up)

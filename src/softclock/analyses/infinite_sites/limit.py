@@ -109,7 +109,7 @@ def _limit(analysis: Analysis, executor: Executor, observe: Observer | None) -> 
 
 
 def strict_limit(analysis: Analysis, distances: Distances) -> StrictLimit:
-    analysis = replace(analysis, model=replace(analysis.model, likelihood=Likelihood.FIXED, power=1.0))
+    analysis = replace(analysis, model=replace(analysis.model, likelihood=Likelihood.FIXED, power=1.0), route="")
     return StrictLimit.of(analysis, root_age(analysis.model, distances), *distances)
 
 
@@ -126,7 +126,7 @@ def with_fixed_lengths(analysis: Analysis, lengths: list[Floats]) -> Analysis:
         Locus(locus.tree, fit=BranchFit(own, np.zeros(len(own)), np.broadcast_to(0.0, (len(own), len(own)))))
         for locus, own in zip(analysis.model.loci, lengths, strict=True)
     )
-    return replace(analysis, model=replace(analysis.model, loci=loci, likelihood=Likelihood.FIXED, power=1.0))
+    return replace(analysis, model=replace(analysis.model, loci=loci, likelihood=Likelihood.FIXED, power=1.0), route="")
 
 
 def _shortest_length(locus: Locus, lengths: Floats) -> float:

@@ -1,4 +1,4 @@
-"""Would the exact likelihood give the same ages as the approximate one?
+"""Would the exact likelihood give the same ages as MCMCtree's approximation?
 
 Scoring some draws exactly settles most cases. Where it cannot, the exact posterior is sampled briefly and compared.
 """
@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice, repeat
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ from softclock.parallel import Executor
 from softclock.runs.result import node_name
 from softclock.runs.verdict import Approximation
 from softclock.sampling.adaptation.cost import likelihood_seconds
-from softclock.sampling.chains import FIRST_WINDOWS, Chains
+from softclock.sampling.chains import Chains
 from softclock.sampling.draws import Draws
 from softclock.sampling.progress import Progress
 from softclock.sampling.settings import ChainSettings
@@ -83,13 +83,6 @@ def review_hessians(model: Model) -> list[str]:
     return warnings
 
 
-def has_sound_hessians(model: Model) -> bool:
-    try:
-        return not review_hessians(model)
-    except InputError:
-        return False
-
-
 def exact_model(model: Model) -> Model | None:
     """The exact counterpart of an approximate model, if its alignments and substitution model are at hand."""
     real = all(isinstance(locus.data, Alignment) for locus in model.loci)
@@ -107,22 +100,10 @@ def check_approximation(analysis: Analysis, draws: Draws, chains: Chains | None,
         return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor))
     sites = zip(exact.loci, chains.target.coordinates(chains.progress.centre), strict=True)
     parameters = list(executor.map(_best_parameters, sites, exact.substitution))
-    if scores := _scored_alike(chains, parameters, chains.tuned_columns.keys() - {"lnL"}, pilot=True):
+    if scores := _scored_alike(chains, parameters):
         return _passed(scores, exact.substitution)
     start = None if is_quick(exact) else _carried_over(chains, exact, parameters)
     return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor, start))
-
-
-def check_surrogate(chains: Chains) -> Approximation:
-    """Of uncorrected chains. Nothing short of the exact sampler could show more, so doubt counts against them."""
-    model = chains.target.model
-    assert model.substitution
-    ages = [age_column(node) for node in range(model.tree.root, model.tree.n_nodes)]
-    if scores := _scored_alike(
-        chains, [np.zeros(0)] * len(model.loci), chains.tuned_columns.keys() & ages, pilot=False
-    ):
-        return _passed(scores, model.substitution)
-    return Approximation("Scoring draws with the exact likelihood leaves the ages in doubt.", ages)
 
 
 def _passed(scores: _Scores, substitution: Substitution) -> Approximation:
@@ -131,18 +112,18 @@ def _passed(scores: _Scores, substitution: Substitution) -> Approximation:
     return Approximation(
         f"The approximate likelihood was checked: scoring {scores.n_draws:,} draws with the exact one "
         f"({describe(substitution)}) moves no age by {LARGE_SHIFT} posterior standard deviations."
-        + _other_shifts(others),
+        + other_shifts(others),
         others=list(others),
     )
 
 
-def _other_shifts(shifts: dict[str, float]) -> str:
+def other_shifts(shifts: dict[str, float]) -> str:
     named = [f"{name} {'higher' if shift > 0 else 'lower'}" for name, shift in shifts.items()]
     return f" It puts {listing(named)}." if named else ""
 
 
 def _scores(chains: Chains, parameters: list[Floats]) -> Iterator[_Scores]:
-    """Of ever more draws, at each locus's substitution `parameters` unless the chains sample those.
+    """Of ever more draws, at each locus's substitution `parameters`.
 
     To first order, a mean moves by its covariance with the exact log likelihood less the approximate one.
     """
@@ -164,11 +145,11 @@ def _scores(chains: Chains, parameters: list[Floats]) -> Iterator[_Scores]:
         yield _Scores(len(errors), error, too_rough, dict(zip(columns, shifts.tolist(), strict=True)), doubt)
 
 
-def _scored_alike(chains: Chains, parameters: list[Floats], columns: set[str], pilot: bool) -> _Scores | None:
-    """The scores that show that the mean of none of `columns` moves, if any can. A `pilot` can only give up."""
-    for scores in islice(_scores(chains, parameters), not pilot, None):
+def _scored_alike(chains: Chains, parameters: list[Floats]) -> _Scores | None:
+    """The scores that show that no column's mean moves, if any can. The pilot can only give up."""
+    for scores in _scores(chains, parameters):
         n_draws, error, too_rough, shifts, doubt = scores
-        shift, least_doubt = max(abs(shifts[name]) for name in columns), doubt * math.sqrt(n_draws / MOST_SCORED)
+        shift, least_doubt = max(map(abs, shifts.values())), doubt * math.sqrt(n_draws / MOST_SCORED)
         if n_draws >= BATCH and not too_rough and min(shift + doubt, error) < LARGE_SHIFT:
             return scores
         if too_rough or n_draws >= MOST_SCORED or max(shift - doubt, least_doubt) + least_doubt > LARGE_SHIFT:
@@ -204,25 +185,15 @@ def _exact(substitution: Substitution, site: tuple[Locus, list[Floats]]) -> Floa
 def _carried_over(chains: Chains, exact: Model, parameters: list[Floats]) -> Progress:
     """The approximate chains' places and tuning, with the substitution parameters that the exact model adds."""
     assert exact.substitution
-    earlier, added = chains.progress, dict(zip(parameter_names(exact.substitution), np.log(parameters).T, strict=True))
+    earlier = chains.last_window()
+    added = dict(zip(parameter_names(exact.substitution), np.log(parameters).T, strict=True))
 
     def extended(position: Floats) -> Floats:
         return exact.parameters.join(chains.target.model.parameters.split(position) | added)
 
     centre = extended(earlier.centre)
-    return Progress(
-        earlier.seed,
-        tuple(each._replace(position=extended(each.position)) for each in earlier.chains[:BRIEF_CHAINS]),
-        centre,
-        earlier.repeats,
-        expansion=centre,
-        regression=earlier.regression,
-        keys=earlier.keys,
-        steps=earlier.steps,
-        modes=earlier.modes,
-        window=len(FIRST_WINDOWS) - 1,
-        end=FIRST_WINDOWS[-1],
-    )
+    placed = tuple(each._replace(position=extended(each.position)) for each in earlier.chains[:BRIEF_CHAINS])
+    return replace(earlier, chains=placed, centre=centre, expansion=centre)
 
 
 def is_quick(exact: Model) -> bool:
@@ -264,7 +235,7 @@ def compare_ages(analysis: Analysis, approximate: Draws, exact: Draws) -> Approx
             f"The approximate likelihood was checked: a brief run with {source} moves no age by {LARGE_SHIFT} "
             "posterior standard deviations, beyond Monte Carlo error."
         )
-    text += _other_shifts({columns[row]: shifts[row] for row in others})
+    text += other_shifts({columns[row]: shifts[row] for row in others})
     moved_ages, moved_others = ([columns[row] for row in rows] for rows in (moved, others))
     return Approximation(text, moved_ages, exact_means[:n_ages].tolist(), shifts[:n_ages].tolist(), moved_others)
 

@@ -71,8 +71,9 @@ def run(
 
 def _introduce(analysis: Analysis) -> None:
     model = analysis.model
-    likelihood = "no" if model.likelihood == Likelihood.NONE else model.likelihood.name.lower()
+    kind = "no" if model.likelihood == Likelihood.NONE else model.likelihood.name.lower()
+    likelihood = "usedata = auto" if analysis.route else f"{kind} likelihood"
     log.info("Read %s.", listing([str(path) for path in analysis.inputs], longest=1000))
     counts = counted(len(model.loci), "locus", "loci"), counted(len(model.calibrations), "calibration")
     kinds = model.clock.name, likelihood, model.time_prior.summary
-    log.info("%s species, %s, %s; %s clock; %s likelihood. Prior on ages: %s.", model.tree.n_tips, *counts, *kinds)
+    log.info("%s species, %s, %s; %s clock; %s. Prior on ages: %s.", model.tree.n_tips, *counts, *kinds)

@@ -8,61 +8,47 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 
 from softclock.analyses.hessian import fit_loci
-from softclock.analyses.run.approximation_check import (
-    check_approximation,
-    check_surrogate,
-    exact_model,
-    has_sound_hessians,
-    is_quick,
-    review_hessians,
-)
+from softclock.analyses.run.approximation_check import check_approximation, exact_model, review_hessians
 from softclock.analyses.run.prior_check import prior_warnings
 from softclock.analyses.run.root_check import root_warnings
+from softclock.analyses.run.routes import first_release_routes, routes
+from softclock.analyses.run.surrogate_check import check_surrogate
 from softclock.config.analysis import EXACT, SURROGATE, Analysis
 from softclock.config.load import load_with
 from softclock.errors import InputError
 from softclock.formats.size_limits import require_memory
-from softclock.machine import usable_memory
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.runs.destination import Destination
 from softclock.runs.result import Result
-from softclock.runs.resuming import Checkpoints, checkpointed_route
-from softclock.runs.saved_fits import SavedFits
+from softclock.runs.resuming import Checkpoints, resumed_route
 from softclock.sampling.chains import Chains
 from softclock.sampling.diagnostics import LEAST_DRAWS
 from softclock.sampling.forecast import START_UP_BYTES, forecast
-from softclock.sampling.progress import Stage
-from softclock.sampling.status import Observer, Watch
+from softclock.sampling.progress import Progress, Stage
+from softclock.sampling.settings import ChainSettings
+from softclock.sampling.status import ADVISED_ESS, Observer, Watch
 
 _quiet = ContextVar("quiet", default=False)  # for each thread, as replicates run side by side
 log = logging.getLogger("softclock")
 log.addFilter(lambda _: not _quiet.get())
 
-_FALLBACKS = {
-    SURROGATE: "The usual approximation would not do, so the likelihood is expanded at the posterior's mean.",
-    EXACT: "No approximation would do for these data, so the exact likelihood is used.",
+_ANNOUNCEMENTS = {
+    SURROGATE: "Sampling with an expansion of the likelihood at the posterior's centre, which is then checked.",
+    EXACT: "Sampling with the exact likelihood.",
 }
 
 
 @dataclass(frozen=True)
 class Sampled:
     result: Result
-    chains: Chains | None  # None under emcee
+    chains: Chains | None  # under emcee, only the surrogate's pilot
     checkpoints: Checkpoints | None
 
     def finish(self) -> None:
         """Once the result is safe."""
         if self.checkpoints and self.chains and not self.result.partial:
             self.checkpoints.finish(self.chains.progress)
-
-
-def prepared(analysis: Analysis, executor: Executor, saved: SavedFits | None = None) -> Analysis:
-    """With the branch lengths and Hessians that the approximate likelihood still lacks."""
-    model = analysis.model
-    if model.likelihood != Likelihood.APPROXIMATE or all(locus.fit for locus in model.loci):
-        return analysis
-    return replace(analysis, model=fit_loci(model, executor, saved).model)
 
 
 def sample_posterior(
@@ -72,35 +58,37 @@ def sample_posterior(
     destination: Destination | None = None,
     reuse: bool = False,
 ) -> Sampled:
-    """Where our own approximation fails, a better likelihood takes over. The user's is only judged."""
+    """Where our surrogate fails, the exact likelihood takes over. The user's approximation is only judged."""
     import_module("arviz_stats.base")  # now, as Ctrl-C in mid-import would leave it unfit to summarise the draws
+    started, started_cpu = time.perf_counter(), time.process_time()
+    destination = destination if analysis.chain.sampler != "emcee" else None
+    first, *later = _routes_left(analysis, executor, destination, reuse)
     require_memory(
-        forecast(analysis.model, analysis.chain, executor.threads).bytes - START_UP_BYTES,
+        forecast(first.model, first.chain, executor.threads, first.route == SURROGATE).bytes - START_UP_BYTES,
         f"{analysis.control_file}: this run",
         "lower nsample or --threads, leave out the branch rates (print = 1), or use fewer loci",
     )
-    started, started_cpu = time.perf_counter(), time.process_time()
-    destination = destination if analysis.chain.sampler != "emcee" else None
-    routes, on_input = [analysis, *_fallbacks(analysis, executor.threads)], None
-    for route in routes[checkpointed_route(routes, destination) if destination else 0 :]:
-        if route.fallback:
-            log.info(_FALLBACKS[route.fallback])
-        checkpoints = Checkpoints(route, destination, reuse or analysis.resume) if destination else None
-        may_fail, route = route is not routes[-1], prepared(route, executor, checkpoints.fits if checkpoints else None)
-        if may_fail and not has_sound_hessians(route.model):
-            continue
-        if on_input is None:
-            on_input = _warn_of_input(route.model, executor)
-        if sampled := _attempt(route, executor, observe, checkpoints, may_fail=may_fail):
-            break
-    assert sampled and on_input is not None
+    checkpoints = Checkpoints(first, destination, reuse) if destination else None
+    if first.model.likelihood == Likelihood.APPROXIMATE and not all(locus.fit for locus in first.model.loci):
+        first = replace(first, model=fit_loci(first.model, executor).model)  # a checkpoint holds no Hessian
+    on_input = _warn_of_input(first.model, executor)
+    sampled = _sample_checked(first, executor, observe, checkpoints)
+    if later and (found := sampled.result.approximation) and found.moved:
+        notice = f"{found.text} So the chains went on with the exact likelihood."
+        log.info("%s", notice)
+        sampled.finish()
+        exact = replace(sampled.result.analysis, route=EXACT, resume=False, notices=(*analysis.notices, notice))
+        checkpoints = Checkpoints(exact, destination) if destination else None
+        start = sampled.chains.last_window() if sampled.chains else None
+        sampled = _sample_checked(exact, executor, observe, checkpoints, start)
+    _warn_of_findings(sampled.result)
     timings = {"total": time.perf_counter() - started, "cpu": time.process_time() - started_cpu}
     findings = (*on_input, *sampled.result.findings)
     return replace(sampled, result=replace(sampled.result, findings=findings, timings=timings))
 
 
 def sample_quietly(analysis: Analysis) -> Result:
-    """For one task of many: on this thread, with a run's fallbacks but none of its messages."""
+    """For one task of many: on this thread, with a run's routes but none of its messages."""
     token = _quiet.set(True)
     try:
         result = sample_posterior(analysis, Executor(1)).result
@@ -120,23 +108,24 @@ def _warn_of_input(model: Model, executor: Executor) -> list[str]:
     return warnings
 
 
-def _fallbacks(analysis: Analysis, threads: int) -> list[Analysis]:
-    """The cheapest first."""
-    if analysis.reads_hessian or not (model := exact_model(analysis.model)):
-        return []
-    exact = replace(analysis, model=model, resume=False)
-    # Not by free memory: a resumed run must find the same routes.
-    if forecast(model, exact.chain, threads).bytes > usable_memory():
-        return []
-    kinds = [EXACT] if is_quick(model) or analysis.chain.sampler == "emcee" else [SURROGATE, EXACT]
-    return [replace(exact, fallback=kind, notices=(*analysis.notices, _FALLBACKS[kind])) for kind in kinds]
+def _routes_left(
+    analysis: Analysis, executor: Executor, destination: Destination | None, reuse: bool
+) -> list[Analysis]:
+    found = routes(analysis, executor.threads)
+    resumed = resumed_route([*found, *first_release_routes(analysis)], destination, reuse) if destination else None
+    return found if resumed in (None, found[0]) else [resumed]
 
 
-def _attempt(
-    analysis: Analysis, executor: Executor, observe: Observer | None, checkpoints: Checkpoints | None, *, may_fail: bool
-) -> Sampled | None:
-    """None, if it `may_fail`, where the approximation does."""
-    sampled = sample_unchecked(analysis, executor, observe, checkpoints)
+def _sample_checked(
+    analysis: Analysis,
+    executor: Executor,
+    observe: Observer | None,
+    checkpoints: Checkpoints | None,
+    start: Progress | None = None,
+) -> Sampled:
+    if analysis.route in _ANNOUNCEMENTS:
+        log.info(_ANNOUNCEMENTS[analysis.route])
+    sampled = sample_unchecked(analysis, executor, observe, checkpoints, start)
     result, chains = sampled.result, sampled.chains
     if not result.partial:
         try:
@@ -145,27 +134,38 @@ def _attempt(
             result = replace(result, partial="Stopped before the result was checked")
         if checkpoints and chains and result.partial:
             checkpoints.save(chains.progress)
-    if may_fail and result.approximation and result.approximation.moved:
-        log.info("%s", result.approximation.text)
-        sampled.finish()
-        return None
-    _warn_of_findings(result)
     return replace(sampled, result=result)
 
 
+def _sample_by_emcee(analysis: Analysis, executor: Executor, observe: Observer | None) -> Sampled:
+    """The surrogate comes from a pilot of the usual chains, and is checked on those."""
+    from softclock.sampling.ensemble import run_ensemble
+
+    pilot, settings = None, analysis.chain
+    if analysis.route == SURROGATE:
+        pilot = Chains(analysis.model, ChainSettings(settings.seed, ess=ADVISED_ESS), executor, corrected=False)
+        while pilot.progress.stage != Stage.SAMPLING:
+            pilot.advance()
+    draws, partial, gave_up = run_ensemble(
+        analysis.model, settings, executor, observe, pilot.quadratics if pilot else None
+    )
+    draws = pilot.levelled(draws) if pilot else draws
+    return Sampled(Result(analysis, draws, partial=partial, gave_up=gave_up), pilot, None)
+
+
 def sample_unchecked(
-    analysis: Analysis, executor: Executor, observe: Observer | None, checkpoints: Checkpoints | None
+    analysis: Analysis,
+    executor: Executor,
+    observe: Observer | None,
+    checkpoints: Checkpoints | None,
+    start: Progress | None = None,
 ) -> Sampled:
     if analysis.chain.sampler == "emcee":
-        from softclock.sampling.ensemble import run_ensemble
-
-        draws, partial, gave_up = run_ensemble(analysis.model, analysis.chain, executor, observe)
-        return Sampled(Result(analysis, draws, partial=partial, gave_up=gave_up), None, None)
-
-    earlier = checkpoints.progress if checkpoints else None
+        return _sample_by_emcee(analysis, executor, observe)
+    earlier = start or (checkpoints.progress if checkpoints else None)
     if earlier and earlier.seed != analysis.chain.seed:
         analysis = analysis.with_seed(earlier.seed)
-    chains = Chains(analysis.model, analysis.chain, executor, earlier, corrected=analysis.fallback != SURROGATE)
+    chains = Chains(analysis.model, analysis.chain, executor, earlier, corrected=analysis.route != SURROGATE)
     partial = _advance(chains, observe, checkpoints)
     iterations = chains.progress.iterations * analysis.chain.chains
     result = Result(
@@ -188,7 +188,8 @@ def checked_summary(summary: Result, executor: Executor) -> Result:
         with suppress(InputError):
             control = next(iter(analysis.inputs))
             whole = load_with(control, analysis.settings | {"print": 1, "checkpoint": None})
-            analysis = replace(analysis, model=whole.model, inputs=analysis.inputs | whole.inputs)
+            model = replace(whole.model, likelihood=model.likelihood)  # in.BV, too, may have been left behind
+            analysis = replace(analysis, model=model, inputs=analysis.inputs | whole.inputs)
     summary = _checked(replace(summary, analysis=analysis), None, executor)
     _warn_of_findings(summary)
     return summary
@@ -205,7 +206,8 @@ def _checked(result: Result, chains: Chains | None, executor: Executor) -> Resul
     if result.draws.values.shape[1] < LEAST_DRAWS:  # the verdict says so
         return result
     findings = tuple(prior_warnings(analysis, result.draws))
-    if chains and analysis.fallback == SURROGATE:
+    if chains and analysis.route == SURROGATE:
+        log.info("Checking the expansion against the exact likelihood.")
         return replace(result, findings=findings, approximation=check_surrogate(chains))
     if not (model.loci and model.uses_data and exact_model(model)):
         return replace(result, findings=findings)

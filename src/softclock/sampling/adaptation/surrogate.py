@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softclock.arrays import Floats, Records
-from softclock.likelihood.approximation import LOG, SQRT, Quadratic
+from softclock.arrays import Bools, Floats, Records
+from softclock.likelihood.approximation import LOG, NONE, SQRT, Quadratic
 from softclock.likelihood.exact import curvature
 from softclock.likelihood.fit import fit_branches
 from softclock.likelihood.incremental import pack, propose, workspace
@@ -18,6 +18,8 @@ from softclock.sampling.moves.kinds import SCALE
 
 LONG_BRANCH = 0.25  # beyond this, saturation makes the likelihood nearer a Gaussian in the log than in the root
 MOST_LOG_WEIGHT = 10.0  # the likelihood of more changes than this is near enough a Gaussian in the root
+LEAST_PRECISION = 0.3  # of a log length: even without data, a branch cannot stand in for another without limit
+CONFOUNDED = 0.5  # a branch keeps less than this share of its information once the other lengths are free
 PARAMETER_OFFSET = 0.1  # the likelihood levels off as alpha nears 0
 PROBES, STEEP_FALL = 0.02 * 1.5 ** np.arange(14), 2.0  # steps in a log parameter, taken until lnL falls by this much
 BLOCK_VARIANCE = 1.2  # the variance of a block's log ratio, for an acceptance of 58%
@@ -45,17 +47,31 @@ def surrogate(substitution: Substitution | None, corrected: bool, site: tuple[Lo
 
     is_branch = np.arange(len(point)) < n_branches
     short = is_branch & (point < LONG_BRANCH) & sequences
-    log_weight = short * (-hessian.diagonal() * point**2).clip(0, MOST_LOG_WEIGHT)
+    changes, transform = -hessian.diagonal() * point**2, np.where(short, SQRT, LOG)
+    if not corrected:  # a correction would mend the shape, which here has to be right
+        changes, confounded = _own_changes(hessian * np.outer(point, point))
+        transform[short & confounded] = NONE
+    log_weight = short * changes.clip(0, MOST_LOG_WEIGHT)
     fit = BranchFit(point, gradient, hessian)
-    quadratic = Quadratic.expansion(
-        fit, np.where(short, SQRT, LOG), np.where(is_branch, 0, PARAMETER_OFFSET), log_weight
-    )
+    quadratic = Quadratic.expansion(fit, transform, np.where(is_branch, 0, PARAMETER_OFFSET), log_weight)
     _fit_plateaus(quadratic, locus, substitution)
     np.fill_diagonal(quadratic.curvature, -abs(quadratic.curvature.diagonal()))
     if site[1] is None or not corrected:  # the first is never corrected, and nothing else would stop a runaway
         quadratic.curvature[:] = _concave(quadratic.curvature.astype(float))
     couplings = in_logs[:n_branches, n_branches:].sum(axis=0) / (1 - in_logs[:n_branches, :n_branches].sum())
     return Surrogate(quadratic, couplings)
+
+
+def _own_changes(hessian: Floats) -> tuple[Floats, Bools]:
+    """The changes that no other branch could have had, and which branches are confounded with others.
+
+    Where species share few genes, the data measure sums of lengths. Such a ridge is straight only in the lengths
+    themselves, and runs on to where one of them is 0. `hessian` is by relative changes in the lengths.
+    """
+    information = -_concave(hessian)
+    own = 1 / np.linalg.inv(information + LEAST_PRECISION * np.eye(len(hessian))).diagonal() - LEAST_PRECISION
+    confounded = own < CONFOUNDED * information.diagonal()
+    return np.where(confounded, own / 2, own), confounded
 
 
 def _fit_plateaus(quadratic: Quadratic, locus: Locus, substitution: Substitution | None) -> None:

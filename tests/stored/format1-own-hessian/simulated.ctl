@@ -1,0 +1,17 @@
+seed = 1
+seqfile = alignment.phy
+ndata = 1
+treefile = calibrated.tree
+usedata = 2
+clock = 2
+seqtype = 0
+model = 4
+alpha = 0.5
+ncatG = 5
+BDparas = 1 1 0 conditional
+rgene_gamma = 2 10
+sigma2_gamma = 2 20
+alpha_gamma = 2 4
+burnin = 300
+sampfreq = 2
+nsample = 100
