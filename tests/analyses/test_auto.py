@@ -13,7 +13,7 @@ from small_models import assert_mean
 import softclock
 from softclock.analyses.run import approximation_check, posterior, routes, surrogate_check
 from softclock.cli.main import main
-from softclock.likelihood.approximation import NONE, SQRT
+from softclock.likelihood.surface import surface_of
 from softclock.parallel import Executor
 from softclock.reporting.methods import methods_paragraph
 from softclock.runs.verdict import POOR_APPROXIMATION
@@ -93,9 +93,26 @@ def test_sister_species_that_share_no_sites_leave_a_straight_ridge():
     lengths = locus.tree.branch_lengths(0.1 * model.tree.durations(np.array([0] * 5 + [1, 0.5, 0.25, 0.6])))
     quadratic = surrogate(model.substitution, False, (locus, lengths)).quadratic
     a, d = locus.tree.branch[[0, 3]]
-    assert (
-        quadratic.transform[[a, d]].tolist() == [NONE, SQRT] and quadratic.log_weight[a] < 1 < quadratic.log_weight[d]
-    )
+    assert quadratic.constant[a] > 10 * lengths[a] and quadratic.constant[d] < lengths[d]
+    assert quadratic.log_weight[a] < 1 < quadratic.log_weight[d]
+
+
+def test_a_change_that_could_have_arisen_twice_does_not_keep_its_branch_from_zero():
+    rows = sequences(rate=0.3)
+    rows["b"] = rows["a"]
+    site = next(at for at, (a, c, d) in enumerate(zip(rows["a"], rows["c"], rows["d"], strict=True)) if a == c != d)
+    rows["b"] = rows["b"][:site] + rows["d"][site] + rows["b"][site + 1 :]
+    rows["a"] = rows["b"]
+    rows["c"] = rows["a"][:site] + rows["c"][site] + rows["a"][site + 1 :]
+    model = softclock.load(control(loci=[rows], model=0)).model
+    (locus,) = model.loci
+    lengths = locus.tree.branch_lengths(0.3 * model.tree.durations(np.array([0] * 5 + [1, 0.004, 0.002, 0.6])))
+    quadratic = surrogate(model.substitution, False, (locus, lengths)).quadratic
+    surface = surface_of(locus, model.substitution)
+    for branch in locus.tree.branch[[2, 7]]:
+        short = lengths * np.where(np.arange(len(lengths)) == branch, 0.01, 1)
+        exact = np.diff([surface.value_and_gradient(each, np.zeros(0))[0] for each in (lengths, short)])
+        assert quadratic.log_likelihood(short) - quadratic.log_likelihood(lengths) == pytest.approx(exact[0], abs=0.7)
 
 
 @pytest.mark.parametrize("route", ["surrogate", "exact"])

@@ -27,7 +27,7 @@ class Quadratic:
 
     centre: Floats
     transform: Ints
-    constant: Floats  # the log transform's offset, or the arcsine's saturation level
+    constant: Floats  # the offset under the root or the log, or the arcsine's saturation level
     slope: Floats
     curvature: NDArray[np.float32]  # in.BV has four digits, and the sampler's speed hangs on this matrix's size
     log_weight: Floats
@@ -39,8 +39,8 @@ class Quadratic:
         built, key = _BUILT.setdefault(fit, {}), (transform, n_states)
         if key not in built:
             size = len(fit.lengths)
-            offsets = np.where(fit.lengths < ZERO_LENGTH, ZERO_OFFSET, 0.0)
-            constant = offsets if transform == Transform.LOG else np.full(size, 1 - 1 / n_states)
+            offsets = ZERO_OFFSET * (fit.lengths < ZERO_LENGTH) * (transform == Transform.LOG)
+            constant = np.full(size, 1 - 1 / n_states) if transform == Transform.ARCSIN else offsets
             quadratic = cls.expansion(fit, np.full(size, int(transform)), constant, np.zeros(size))
             built[key] = replace(quadratic, positive_curvature=_make_concave(quadratic.curvature))
         return built[key]
@@ -120,7 +120,7 @@ def inverse_derivatives(lengths: Floats, transform: Ints, constant: Floats) -> t
         share = -constant * np.expm1(-lengths / constant)
         arcsin = np.sqrt(share * (1 - share)) / unchanged
         arcsin_second = (0.5 - share) / unchanged + arcsin**2 / constant
-    first = np.choose(transform, [np.ones(len(lengths)), 2 * np.sqrt(lengths), lengths + constant, arcsin])
+    first = np.choose(transform, [np.ones(len(lengths)), 2 * np.sqrt(lengths + constant), lengths + constant, arcsin])
     second = np.choose(transform, [np.zeros(len(lengths)), np.full(len(lengths), 2), lengths + constant, arcsin_second])
     return first, second
 
@@ -130,7 +130,7 @@ def transformed(length: float, transform: int, constant: float) -> float:
     if transform == ARCSIN:
         return 2 * math.asin(math.sqrt(-constant * math.expm1(-length / constant)))
     if transform == SQRT:
-        return math.sqrt(length)
+        return math.sqrt(length + constant)
     return math.log(length + constant) if transform == LOG else length
 
 

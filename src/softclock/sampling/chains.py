@@ -31,7 +31,7 @@ FIRST_WINDOWS, MOST_WINDOWS, SETTLING = (30, 50, 80), 10, 40  # later windows do
 EXPANDED_AFTER = 1  # until this window ends, the exact likelihood's surrogate is sampled without correction
 SETTLED_SHARE, WORST_SHARE = 0.65, 0.85  # of a column's variance between batches when tuning ends: for 99%, and for all
 STALE_EXPANSION = 0.15  # see `_distance`
-WINDOW_DRAWS, TILT_DRAWS = 200, 64
+WINDOW_DRAWS, TILT_DRAWS = 200, 128
 ROUND_SECONDS, BLOCK_ROUND = 0.25, 10
 
 
@@ -128,8 +128,8 @@ class Chains:
 
     def _tilt(self) -> None:
         """Give the surrogate the exact likelihood's mean gradient over the posterior, not its gradient at the mean."""
-        thinning = 1 + int(self.progress.autocorrelation_time / 8)
-        _, positions = self.further_positions([TILT_DRAWS] * 2, thinning)  # the surrogate may only just have been made
+        thinning = 1 + int(self.progress.autocorrelation_time / 4)
+        _, positions = self.further_positions([TILT_DRAWS // 4, TILT_DRAWS], thinning)  # the surrogate may be new
         residuals = Residuals.at(self.target, self.quadratics.loci, positions, self.executor)
         tilt = residuals.gradients.mean(axis=0) if residuals.are_finite else np.zeros(residuals.gradients.shape[1])
         quadratics = self._tilted(tilt)

@@ -97,7 +97,7 @@ def _bytes(model: Model, chain: ChainSettings, threads: int, surrogate: bool) ->
     if model.likelihood == Likelihood.EXACT:
         per_chain, shared = 2 * per_chain + _partials_bytes(model), 56 * squares
     n_columns = model.parameters.size if chain.branch_rates else model.parameters.size_without_rates
-    draws = 24 * n_columns * (8 * chain.ess if chain.ess else chain.nsample)
+    draws = 24 * n_columns * (8 * max(chain.ess, 500) if chain.ess else chain.nsample)
     return START_UP_BYTES + shared + (1 + min(threads, chain.chains)) * per_chain + draws
 
 

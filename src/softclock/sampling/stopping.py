@@ -12,6 +12,7 @@ from softclock.sampling.progress import Progress
 GOOD_RHAT = 1.01
 FEWEST_DRAWS, MOST_DRAWS = 3, 8  # kept, for each effective draw wanted
 FEWEST_IN_A_CHAIN = 100
+MOST_IN_A_CHAIN = 1000  # at the least: thinned further, one of many columns would always fail R-hat by chance
 MOST_ITERATIONS = 5000  # for each effective draw wanted, and at least a thousand of those
 N_BATCHES, N_WATCHED = 8, 6
 
@@ -50,7 +51,7 @@ def review(progress: Progress, judged: Ints, ess: int) -> Review:
     """
     fewest = fewest_draws(ess, len(progress.chains))
     progress = replace(progress, draws=(progress.values,))
-    while progress.n_draws * FEWEST_DRAWS > fewest * MOST_DRAWS:
+    while progress.n_draws > max(fewest * MOST_DRAWS / FEWEST_DRAWS, MOST_IN_A_CHAIN):
         progress = _thinned(progress)
     values = progress.values
     columns = slowest(values, judged, progress.watched)

@@ -1,5 +1,6 @@
 """The quadratic surrogate of a locus's exact likelihood, and how the moves are cut into blocks for it."""
 
+import math
 from itertools import pairwise
 from statistics import NormalDist
 from typing import NamedTuple
@@ -7,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from softclock.arrays import Bools, Floats, Records
-from softclock.likelihood.approximation import LOG, NONE, SQRT, Quadratic
+from softclock.likelihood.approximation import LOG, SQRT, Quadratic
 from softclock.likelihood.exact import curvature
 from softclock.likelihood.fit import fit_branches
-from softclock.likelihood.incremental import pack, propose, workspace
+from softclock.likelihood.incremental import accept, pack, propose, workspace
 from softclock.model.loci import Alignment, BranchFit, Locus
 from softclock.model.substitution import Substitution
 from softclock.sampling.moves.correction import BLOCK
@@ -20,6 +21,8 @@ LONG_BRANCH = 0.25  # beyond this, saturation makes the likelihood nearer a Gaus
 MOST_LOG_WEIGHT = 10.0  # the likelihood of more changes than this is near enough a Gaussian in the root
 LEAST_PRECISION = 0.3  # of a log length: even without data, a branch cannot stand in for another without limit
 CONFOUNDED = 0.5  # a branch keeps less than this share of its information once the other lengths are free
+SHORTENED = 0.1  # about as far down as the posterior takes a branch with one change
+OFFSETS = np.array([0, 0.03, 0.1, 0.3, 1, 30])  # under a root, in lengths; with the last it is all but straight
 PARAMETER_OFFSET = 0.1  # the likelihood levels off as alpha nears 0
 PROBES, STEEP_FALL = 0.02 * 1.5 ** np.arange(14), 2.0  # steps in a log parameter, taken until lnL falls by this much
 BLOCK_VARIANCE = 1.2  # the variance of a block's log ratio, for an acceptance of 58%
@@ -42,19 +45,24 @@ def surrogate(substitution: Substitution | None, corrected: bool, site: tuple[Lo
         shortest = 0.3 / locus.data.n_sites if isinstance(locus.data, Alignment) else 0.1 * lengths.mean() + 1e-9
         point = np.concatenate([lengths.clip(shortest, 5 if sequences else None), parameters.clip(0.02, 50)])
     gradient, hessian = curvature(locus, substitution, point[:n_branches], point[n_branches:])
+    falls, own_derivatives = _Falls(locus, substitution, point), (gradient * point, hessian.diagonal() * point**2)
     in_logs = _concave(hessian * np.outer(point, point) + np.diag(np.minimum(gradient * point, 0)))
     hessian = (in_logs - np.diag(np.minimum(gradient * point, 0))) / np.outer(point, point)
 
     is_branch = np.arange(len(point)) < n_branches
     short = is_branch & (point < LONG_BRANCH) & sequences
-    changes, transform = -hessian.diagonal() * point**2, np.where(short, SQRT, LOG)
+    changes, offsets = -hessian.diagonal() * point**2, np.zeros(len(point))
     if not corrected:  # a correction would mend the shape, which here has to be right
         changes, confounded = _own_changes(hessian * np.outer(point, point))
-        transform[short & confounded] = NONE
+        probed = np.array([falls(index, SHORTENED) if wanted else 0.0 for index, wanted in enumerate(short)])
+        too_steep = _needed_changes(probed, *own_derivatives, OFFSETS[:-2, None]) < 0
+        offsets = np.where(confounded, OFFSETS[-1], OFFSETS[too_steep.sum(axis=0)])
+        changes = np.fmin(changes, _needed_changes(probed, *own_derivatives, offsets))
     log_weight = short * changes.clip(0, MOST_LOG_WEIGHT)
     fit = BranchFit(point, gradient, hessian)
-    quadratic = Quadratic.expansion(fit, transform, np.where(is_branch, 0, PARAMETER_OFFSET), log_weight)
-    _fit_plateaus(quadratic, locus, substitution)
+    offsets = np.where(is_branch, short * offsets * point, PARAMETER_OFFSET)
+    quadratic = Quadratic.expansion(fit, np.where(short, SQRT, LOG), offsets, log_weight)
+    _fit_plateaus(quadratic, n_branches, falls)
     np.fill_diagonal(quadratic.curvature, -abs(quadratic.curvature.diagonal()))
     if site[1] is None or not corrected:  # the first is never corrected, and nothing else would stop a runaway
         quadratic.curvature[:] = _concave(quadratic.curvature.astype(float))
@@ -74,22 +82,44 @@ def _own_changes(hessian: Floats) -> tuple[Floats, Bools]:
     return np.where(confounded, own / 2, own), confounded
 
 
-def _fit_plateaus(quadratic: Quadratic, locus: Locus, substitution: Substitution | None) -> None:
-    """On a plateau, as for a small alpha, derivatives do not see the fall beyond it. There, fit a parabola to that."""
-    n_branches, point = locus.tree.n_branches, quadratic.centre
-    data = pack([locus], substitution)
-    work = workspace(data)
+class _Falls:
+    """How far the exact lnL falls when one coordinate of `point` is multiplied by a factor."""
 
-    def log_likelihood(index: int, factor: float) -> float:
-        moved = point.copy()
+    def __init__(self, locus: Locus, substitution: Substitution | None, point: Floats) -> None:
+        self._data, self._point, self._n_branches = pack([locus], substitution), point, locus.tree.n_branches
+        self._work = workspace(self._data)
+        self._top = self._log_likelihood(point)
+        accept(self._data, self._work, 0)
+
+    def _log_likelihood(self, point: Floats) -> float:
+        return propose(self._data, self._work, 0, point, point[self._n_branches :])
+
+    def __call__(self, index: int, factor: float) -> float:
+        moved = self._point.copy()
         moved[index] *= factor
-        return propose(data, work, 0, moved, moved[n_branches:])
+        return self._top - self._log_likelihood(moved)
 
+
+def _needed_changes(falls: Floats, first: Floats, second: Floats, offsets: Floats) -> Floats:
+    """The log weights with which a quadratic in the root of length + offset has the exact `falls` at shortened ones.
+
+    A change that could also have arisen twice elsewhere curves the likelihood, but does not keep its branch from 0.
+    All is in units of the length at the centre.
+    """
+    step = 2 * (1 + offsets) * (np.sqrt((SHORTENED + offsets) / (1 + offsets)) - 1)
+    bend = 0.5 / (1 + offsets)
+    quadratic = first * step + (second + bend * first) * step**2 / 2
+    return (falls + quadratic) / (step - (1 - bend) * step**2 / 2 - math.log(SHORTENED))
+
+
+def _fit_plateaus(quadratic: Quadratic, n_branches: int, falls: _Falls) -> None:
+    """On a plateau, as for a small alpha, derivatives do not see the fall beyond it. There, fit a parabola to that."""
+    point = quadratic.centre
     for index in range(n_branches, len(point)):
-        top, rises, chords = log_likelihood(index, 1), [], []
+        rises, chords = [], []
         for sign in (-1, 1):
             for factor in np.exp(sign * PROBES):
-                if (fall := top - log_likelihood(index, factor)) > STEEP_FALL:
+                if (fall := falls(index, factor)) > STEEP_FALL:
                     break
             rises.append(np.log((point[index] * factor + PARAMETER_OFFSET) / (point[index] + PARAMETER_OFFSET)))
             chords.append(-fall / rises[-1])
