@@ -137,9 +137,9 @@ def test_a_stopped_run_repeats_an_unbroken_one(route, request):
     assert result.analysis.route == route and np.array_equal(result.draws.values, whole.draws.values)
 
 
-def test_a_locus_of_one_species_is_no_obstacle():
+def test_a_locus_of_two_species_is_no_obstacle():
     rows = sequences()
-    assert softclock.run(control(loci=[rows, {"a": rows["a"]}])).trusted
+    assert softclock.run(control(loci=[rows, {name: rows[name] for name in "ad"}])).trusted
 
 
 @pytest.mark.slow

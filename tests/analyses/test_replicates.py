@@ -54,7 +54,7 @@ def test_only_new_and_damaged_replicates_are_run(runs, caplog):
 
 def test_replicates_of_other_settings_or_data_are_not_used(runs):
     design = {"lengths": [200], "replicates": 1}
-    for change in ({}, {"seed": 2}, {"ess": 120}, {"rgene_gamma": "2 10"}, {"usedata": 2}):
+    for change in ({}, {"seed": 2}, {"ess": 120}, {"rgene_gamma": "2 10"}, {"model": 1}):
         runs(**design, **change)
         assert runs.count == 1
     write_analysis(runs.folder, loci=[sequences(rate=0.11)], ess=100)

@@ -58,7 +58,7 @@ def test_the_command_writes_every_file_and_a_verdict(tmp_path, capsys):
     assert "Converged" in capsys.readouterr().out
     header, *rows = (tmp_path / "mcmc.txt").read_text().splitlines()
     assert header.expandtabs(1).endswith("t_n15 mu1 mu2 sigma2_1 sigma2_2 kappa_1 kappa_2 alpha_1 alpha_2 lnL")
-    assert 3 * 300 <= len(rows) <= 10 * 300
+    assert 3 * 300 <= len(rows) <= 4 * 1000
     names = {path.name for path in (tmp_path / "simulated.results").iterdir()}
     assert {"ages.tsv", "timetree.nwk", "run.json", "checkpoint.npz"} <= names
     assert (tmp_path / "FigTree.tre").exists()

@@ -31,16 +31,17 @@ def assert_same_ages(first, second, factor):
         assert abs(one.mean() - other.mean()) < 4 * np.hypot(array_stats.mcse(one), array_stats.mcse(other))
 
 
-@pytest.mark.parametrize(("clock", "rate"), [(1, 0.1), (2, 0.1), (3, 0.1), (2, 0.9)])
+@pytest.mark.parametrize(("clock", "rate"), [(1, 0.1), (2, 0.1), (3, 0.1), (2, 0.9), ("mixed", 0.1)])
 def test_a_lone_calibration_comes_back_as_written(clock, rate):
     root = softclock.run(analysis(loci=[sequences(rate=rate)], clock=clock, ess=1000)).draws["t_n6"]
     assert_mean(root, 1.33, slack=0.1 * 0.12)  # the most that a slope of 0.1 in the log rate can do
 
 
-@pytest.mark.parametrize("clock", [2, 3])
+@pytest.mark.parametrize("clock", [2, 3, "mixed"])
 def test_the_unit_of_time_changes_no_date(clock):
+    loci = [sequences(), sequences(500)][: 1 + (clock == "mixed")]
     runs = [
-        softclock.run(analysis(f"(((a,b)'L({0.2 * unit})',c),(d,e))'U({5 * unit})';", clock=clock, ess=500))
+        softclock.run(analysis(f"(((a,b)'L({0.2 * unit})',c),(d,e))'U({5 * unit})';", loci, clock=clock, ess=500))
         for unit in (1, 365)
     ]
     assert_same_ages(*runs, 365)
@@ -50,11 +51,11 @@ def test_the_unit_of_time_changes_no_date(clock):
 def test_nor_does_it_with_dated_tips():
     loci = [dict(zip(DATED.translate(str.maketrans("(),;", "    ")).split(), sequences().values(), strict=True))]
     runs = [
-        softclock.run(analysis(DATED, loci, clock=3, TipDate=f"1 {unit}", RootAge=f"<{400 / unit}", ess=500))
+        softclock.run(analysis(DATED, loci, clock="mixed", TipDate=f"1 {unit}", RootAge=f"<{400 / unit}", ess=500))
         for unit in (100, 1)
     ]
     assert_same_ages(*runs, 100)
-    assert "birth" in runs[0].draws.columns
+    assert "sampled_birth" in runs[0].draws.columns
 
 
 def dated(dates, **keys):

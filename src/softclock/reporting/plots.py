@@ -130,7 +130,7 @@ def plot_variance_shares(axes: Sequence[Axes], variances: dict[str, Floats]) -> 
     """A histogram of each part's share of the variance of log rates."""
     total = sum(variances.values())
     for ax, (part, variance) in zip(axes, variances.items(), strict=True):
-        ax.hist((variance / total).ravel(), 40, (0, 1), color=POSTERIOR, histtype="stepfilled")
+        ax.hist((variance / total).ravel(), 40, range=(0, 1), color=POSTERIOR, histtype="stepfilled")
         ax.set(title=PARTS[part].capitalize(), xlabel="Share of the variance", xlim=(0, 1), yticks=[])
         ax.xaxis.set_major_formatter(PercentFormatter(1))
         ax.spines["left"].set_visible(False)
