@@ -82,7 +82,7 @@ def test_the_report_draws_the_shares_and_states_every_prior(tmp_path, shared):
         ["run", "--set", "print=2", "--set", "fossilerror=1 10", "--set", "RootAge=<2"],
         ["infinite-sites"],
         ["finite-sites", "--lengths", "500", "--replicates", "1"],
-        ["evidence", "--stones", "4"],
+        ["evidence"],
         ["simulate"],
     ],
     ids=lambda command: command[0],

@@ -14,17 +14,17 @@ log = logging.getLogger("softclock")
 SECONDS_BETWEEN_LINES = 30
 
 
-def _details(status: Status) -> str:
+def _details(status: Status, *first: str) -> str:
     left = "" if math.isnan(status.seconds_left) else f"about {spoken(status.seconds_left)} left"
     ess = "" if math.isnan(status.worst_ess) else f"worst ESS {status.worst_ess:,.0f}"
-    return ", ".join(filter(None, (left, ess)))
+    return ", ".join(filter(None, (*first, left, ess)))
 
 
 @contextmanager
 def progress_bar(quiet: bool) -> Iterator[Observer]:
     if quiet or not sys.stderr.isatty():
         progress = ProgressLog(SECONDS_BETWEEN_LINES)
-        yield lambda status: progress.info("%s: %.0f%%, %s", status.stage, 100 * status.fraction, _details(status))
+        yield lambda status: progress.info("%s: %s", status.stage, _details(status, f"{status.fraction:.0%}"))
         return
 
     from tqdm import tqdm

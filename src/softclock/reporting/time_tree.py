@@ -58,7 +58,8 @@ def plot_time_tree(
     oldest = float(ages.max() if intervals is None else max(ages.max(), np.nanmax(intervals)))
     # A far maximum runs off the axis rather than squeeze the tree.
     oldest = 1.03 * max([oldest, *(age for pair in limits.values() for age in pair if age < 1.3 * oldest)]) or 1.0
-    oldest = max(oldest, ages[tree.root] * (1 + 0.013 * min(len(names.get(tree.root, "")), 30)))  # room for its name
+    longest = min(max(map(len, tree.names)), 50)  # the tips' names narrow the tree, so the root's takes more of it
+    oldest = max(oldest, ages[tree.root] * (1 + 0.013 * (1 + longest / 60) * min(len(names.get(tree.root, "")), 30)))
     geological = bool(scale.ma_per_unit)
     drawing = _Drawing(ax, tree, place(ages), float(place(oldest)), float(place(0)), 2 * _STRIP * geological)
     drawing.name_tips(italic=not has_dates(scale))  # dated tips are samples, not species

@@ -30,7 +30,7 @@ from softclock.sampling.tuning import Quadratics, fit_regression, revise_repeats
 FIRST_WINDOWS, MOST_WINDOWS, SETTLING = (30, 50, 80), 10, 40  # later windows double
 EXPANDED_AFTER = 1  # until this window ends, the exact likelihood's surrogate is sampled without correction
 SETTLED_SHARE, WORST_SHARE = 0.65, 0.85  # of a column's variance between batches when tuning ends: for 99%, and for all
-STALE_EXPANSION = 0.15  # see `_distance`
+STALE_MEAN, STALE_WORST = 0.15, 1.0  # squared distances of the surrogate's coordinates, in standard errors
 WINDOW_DRAWS, TILT_DRAWS = 200, 128
 ROUND_SECONDS, BLOCK_ROUND = 0.25, 10
 
@@ -209,7 +209,7 @@ class Chains:
         expand = self.exact and progress.window in (EXPANDED_AFTER, EXPANDED_AFTER + 2)
         if self.exact and not self.corrected:  # the surrogate is then the target, so it must be of the right place
             in_time = progress.window >= EXPANDED_AFTER and (window <= len(FIRST_WINDOWS) or not out_of_time)
-            expand = in_time and self._distance(progress.expansion, centre) > STALE_EXPANSION
+            expand = in_time and self._is_stale(centre)
             settled = settled and not expand
         modes = progress.modes
         if modes is None and (modes := self._modes(progress.chains, progress.expansion)) is not None and len(modes) > 1:
@@ -243,12 +243,11 @@ class Chains:
         found = find_modes(self.target, quadratics, self.normaliser, positions, self.settings.seed, self.executor)
         return np.array([fit_mode(self.target, each) for each in found])
 
-    def _distance(self, first: Floats | None, second: Floats) -> float:
-        """The mean square difference of two positions' log lengths, in standard errors."""
-        if first is None:
-            return math.inf
-        difference = (self.target.log_lengths(first) - self.target.log_lengths(second)).ravel()
-        return float(np.mean(self.sampler.state.pieces["precision"] * difference**2))
+    def _is_stale(self, centre: Floats) -> bool:
+        """Whether the surrogate was made too far from there. At the maximum, a few branches can be far too short."""
+        loci = zip(self.quadratics.loci, self.target.coordinates(centre), strict=True)
+        squares = np.concatenate([each.near(point)[1] * np.log(point / each.centre) ** 2 for each, point in loci])
+        return squares.mean() > STALE_MEAN or (self.progress.expansion is None and squares.max() > STALE_WORST)
 
     def _first_sampling(self, progress: Progress) -> Progress:
         ess = self.settings.ess

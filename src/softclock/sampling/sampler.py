@@ -54,7 +54,7 @@ class Sampler:
         if model.time_prior.conditional and len(model.calibrations) > 1:
             schedule.add_squeezes(precisions.sum(axis=0))
         schedule.add_whole_tree(regression)
-        schedule.add_time_prior()
+        schedule.add_time_prior(precisions.sum(axis=0))
         if model.lineage_variances:
             schedule.add_lineages(state, target.variances(centre))
         for index, couplings in enumerate(quadratics.couplings):

@@ -72,7 +72,7 @@ def setting(clock):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("softclock.sampling.adaptation.schedule.LARGE_TREE", 0)
         schedule.add_whole_tree(regression)
-    schedule.add_time_prior()
+    schedule.add_time_prior(np.zeros(11))
     if model.lineage_variances:
         for name in ("span", "precision", "n_loci", "clade_precision"):
             state.lineages[name] = rng.choice([0.5, 1, 4, 100], 11)
@@ -108,10 +108,11 @@ def two_modes(target, positions):
     return modes_of(target, np.array([fit_mode(target, positions[half]) for half in (small, ~small)]))
 
 
-@pytest.mark.parametrize(("clock", "role"), CASES)
+@pytest.mark.parametrize(("clock", "role"), [*CASES, ("one locus", "keeps_peak"), ("constrained", "keeps_peak")])
 def test_move_keeps_the_posterior(clock, role):
     target, state, moves, entries, positions, weights = setting(clock)
-    moves, rng = moves[moves["key"] >> 48 == [*ROLES, "modes"].index(role)], np.random.default_rng(7)
+    chosen = moves[role] != 0 if role == "keeps_peak" else moves["key"] >> 48 == [*ROLES, "modes"].index(role)
+    moves, rng = moves[chosen], np.random.default_rng(7)
     modes, moved = two_modes(target, positions) if role == "modes" else None, positions.copy()
     sweeps = SWEEPS * (5 if modes else 1)  # tuning at random leaves few such jumps accepted
     plan, nothing = Round(0, sweeps, sweeps + 1, 0.0), np.zeros((0, 1))

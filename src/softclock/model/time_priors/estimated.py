@@ -20,7 +20,8 @@ from softclock.model.tree import Tree
 
 SAMPLING, FIRST_START = range(2)  # the constants
 # On rates times the root's age. They span a few old splits in a large group, and many young ones after high turnover.
-DIVERSIFICATION_PRIOR, SAMPLED_BIRTH_PRIOR = Gamma(0.5, 0.05), Gamma(0.25, 0.01)
+# A clade grows by the exponential of the first, so even a million species make it only 14.
+DIVERSIFICATION_PRIOR, SAMPLED_BIRTH_PRIOR = Gamma(1.0, 0.25), Gamma(0.25, 0.01)
 TURNOVER_PRIOR = Beta(1.0, 1.0)
 
 

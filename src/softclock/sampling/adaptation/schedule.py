@@ -173,9 +173,10 @@ class Schedule:
         return {**weights, "with_means": True, **self.every_node}
 
     def add_squeezes(self, changes: Floats) -> None:
-        """They pay where few `changes` on the branches leave the ages free, and where many knots leave narrow slots."""
+        """They pay where few `changes` on the branches or shared rates leave the ages free, or slots are narrow."""
         nodes = np.array(list(self.model.calibrations))
-        period = 1 if np.median(changes) < FEW_CHANGES else 2 if len(nodes) > MANY_KNOTS else 8
+        often = len(nodes) > MANY_KNOTS or self.model.lineage_variances
+        period = 1 if np.median(changes) < FEW_CHANGES else 2 if often else 8
         self._moves.append(self._made("squeeze", nodes, index=nodes, period=period))
         inner = nodes[nodes != self.tree.root]
         if len(inner) > 1:
@@ -206,17 +207,20 @@ class Schedule:
     def _for_hyperparameters(self, weights: dict[int, float]) -> dict[str, int]:
         return self._append(np.array(list(weights), dtype=np.int64), np.array(list(weights.values())))[1]
 
-    def add_time_prior(self) -> None:
-        process = self.model.time_prior
-        directions = [{index: 1.0} for index in range(len(process.parameters))]
+    def add_time_prior(self, changes: Floats) -> None:
+        """Where many `changes` on the branches hold the ages, its parameters move best without them."""
+        process, held = self.model.time_prior, np.median(changes) >= FEW_CHANGES
+        ways: list[dict[str, Any]] = [
+            self._for_hyperparameters({index: 1.0}) for index in range(len(process.parameters))
+        ]
         estimated = isinstance(process, EstimatedBirthDeath)
-        if isinstance(process, EstimatedBirthDeath) and process.sampling:  # at high turnover, this keeps the birth rate
-            directions.append({0: 1.0, 1: -1.0})
-        for number, direction in enumerate(directions):
-            span = self._for_hyperparameters(direction)
-            self._add("time prior", number, end_locus=0, repeats=2, **span)
+        if isinstance(process, EstimatedBirthDeath):  # at high turnover, the first keeps the birth rate
+            ways.append(self._for_hyperparameters({0: 1.0, 1: -1.0}) if process.sampling else {"keeps_peak": True})
+        repeats = (2 if len(self.model.loci) == 1 else 4) if held else 1
+        for number, way in enumerate(ways):
+            self._add("time prior", number, end_locus=0, repeats=repeats, **way)
             if estimated:
-                self._add("time prior with ages", number, together=True, **span)
+                self._add("time prior with ages", number, together=True, period=4 if held else 1, **way)
 
     def add_lineages(self, state: State, variances: Floats) -> None:
         """`variances` are the loci's typical sigma2."""

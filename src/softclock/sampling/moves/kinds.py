@@ -39,7 +39,8 @@ MOVE = record(
     integers="kind first_locus end_locus start stop index first_histogram end_histogram period repeats key effects",
     # with_means: mu_bar and sigma2_bar go along. non_centred: every rate follows mu, whatever the data say.
     # together: all branches below the first change alike, so each is held by its descendants' data too.
-    flags="with_means non_centred together untuned",
+    # keeps_peak: both birth-death rates change, and the age at which their kernel peaks does not.
+    flags="with_means non_centred together untuned keeps_peak",
 )
 # A node that a move concerns, parents first; for RIDGE, a coordinate.
 # For TIME_PRIOR, QUANTILES, SPREAD and EFFECTS it is a hyperparameter.

@@ -15,9 +15,9 @@ from softclock.sampling.moves.ages import (
     swap_ages,
     warp_ages,
 )
+from softclock.sampling.moves.hyperparameters import keep_quantiles, sharpen_kernel, slide_hyperparameter
 from softclock.sampling.moves.jumps import draw_jump
 from softclock.sampling.moves.lineages import follow_lineages
-from softclock.sampling.moves.quantiles import keep_quantiles
 from softclock.sampling.moves.rates import follow, push_rate, scale_length, scale_substitution_parameter, shift_lengths
 from softclock.sampling.moves.spread import spread_rates
 from softclock.sampling.moves.whitening import convert_lineages, redraw_noise
@@ -84,11 +84,19 @@ def _propose_ages(state: State, move: Record, entries: Records, step: float) -> 
         for entry in entries[move.start : move.stop]:
             touch_node(state, entry.node)
     elif move.kind in (kinds.TIME_PRIOR, kinds.QUANTILES, kinds.SPREAD, kinds.EFFECTS):
-        for entry in entries[move.start : move.stop]:
-            scale_hyperparameter(state, entry.node, entry.weight * step)
-        if move.kind == kinds.QUANTILES:
-            return keep_quantiles(state)
+        return _propose_hyperparameters(state, move, entries, step)
     return 0.0
+
+
+@inline_kernel
+def _propose_hyperparameters(state: State, move: Record, entries: Records, step: float) -> float:
+    log_jacobian = sharpen_kernel(state, step) if move.keeps_peak else 0.0
+    for entry in entries[move.start : move.stop]:
+        if move.sigma2_weight:  # all variances alike
+            scale_hyperparameter(state, entry.node, entry.weight * step)
+        else:
+            log_jacobian += slide_hyperparameter(state, entry.node, entry.weight * step)
+    return log_jacobian + (keep_quantiles(state) if move.kind == kinds.QUANTILES else 0.0)
 
 
 @merged_kernel

@@ -33,10 +33,16 @@ def update_hyperparameters(state: State) -> float:
 
 
 @inline_kernel
+def relative_log(parameter: Record, root_age: float) -> float:
+    """Of the number that its gamma prior is on."""
+    return parameter.log_value - parameter.relative * parameter.time_power * math.log(root_age)
+
+
+@inline_kernel
 def _log_prior(parameter: Record, root_age: float) -> float:
     if parameter.is_share:
         return beta_log_density(parameter.first, parameter.second, parameter.log_value)
-    log_value = parameter.log_value - parameter.relative * parameter.time_power * math.log(root_age)
+    log_value = relative_log(parameter, root_age)
     if parameter.relative and log_value < LEAST_LOG:
         return -math.inf
     return gamma_log_density(parameter.first, parameter.second, log_value)
