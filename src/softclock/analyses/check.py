@@ -205,7 +205,7 @@ def _priors(model: Model) -> Lines:
     if error := model.fossil_error:
         rows["fossils"] = f"each wrong with a Beta({error.p:g}, {error.q:g}) chance; at least {error.least_right} right"
     for row in model.hyperparameters:
-        scaled = "; on it times the root's age" * bool(row.relative and row.time_power)
+        scaled = "; that is for its product with the root's age" * bool(row.relative and row.time_power)
         rows[row.name] = _gamma(row.prior) + scaled if isinstance(row.prior, Gamma) else str(row.prior)
     width = max(map(len, rows)) + 2
     return (f"{name:<{max(width, 8)}}{text}" for name, text in rows.items())
