@@ -6,6 +6,8 @@ from pathlib import Path
 
 from measure import SOFTCLOCK, measure
 
+from softclock.analyses.run.routes import routes
+from softclock.config.analysis import SURROGATE
 from softclock.config.load import load_beside
 from softclock.sampling.forecast import forecast, seconds_range
 
@@ -17,7 +19,8 @@ settings = ["seed=1", *arguments.set]
 
 for control in arguments.controls:
     analysis = load_beside(control, dict(setting.split("=", 1) for setting in settings))
-    low, high = seconds_range(forecast(analysis.model, analysis.chain).seconds, bool(analysis.chain.ess))
+    expected = forecast(analysis.model, analysis.chain, surrogate=routes(analysis)[0].route == SURROGATE)
+    low, high = seconds_range(expected.seconds, bool(analysis.chain.ess))
     with tempfile.TemporaryDirectory() as out:
         options = [f"--set={setting}" for setting in settings] + ["--out", out, "--no-report", "--quiet", "--threads=1"]
         cost = measure([*SOFTCLOCK, "run", control.name, *options], control.parent, check=False)

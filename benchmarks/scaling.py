@@ -2,8 +2,8 @@
 
 usage: python benchmarks/scaling.py [--peer SECONDS] [--threads N] [CASE...]
 
-The ratio is of CPU time per effective draw of the worst age. softclock is charged for its whole process, Hessian
-included; MCMCtree only for sampling, with softclock's in.BV.
+The ratio is of CPU time per effective draw of the worst age. softclock is charged for its whole process;
+MCMCtree only for sampling, and with softclock's in.BV where softclock has usedata = auto.
 """
 
 import argparse
@@ -16,22 +16,22 @@ from measure import SOFTCLOCK, date, mcmctree, measure, print_row
 ESS, PEER_TIPS = 400, 500
 # The options of `softclock simulate`, and usedata.
 CASES = {
-    "10 tips": ("--tips 10", 2),
-    "100 tips": ("--tips 100", 2),
-    "300 tips": ("--tips 300 --sites 3000", 2),
-    "1000 tips": ("--tips 1000 --sites 5000 --fossils 20", 2),
-    "ladder": ("--tips 100 --shape ladder --sites 3000", 2),
-    "balanced": ("--tips 128 --shape balanced --sites 3000", 2),
-    "dense fossils": ("--tips 100 --sites 3000 --fossils 60", 2),
-    "one fossil": ("--tips 100 --sites 3000 --fossils 1", 2),
-    "strict clock": ("--tips 100 --sites 3000 --clock 1", 2),
-    "correlated": ("--tips 100 --sites 3000 --clock 3", 2),
-    "near-strict": ("--tips 100 --sites 3000 --sigma2 0.002", 2),
-    "wild rates": ("--tips 100 --sites 3000 --sigma2 1.5", 2),
-    "20 loci": ("--tips 20 --loci 20", 2),
-    "200 loci": ("--tips 20 --loci 200", 2),
-    "half missing": ("--tips 50 --loci 10 --missing 0.5", 2),
-    "10 million sites": ("--tips 10 --sites 10000000 --patterns", 2),
+    "10 tips": ("--tips 10", "auto"),
+    "100 tips": ("--tips 100", "auto"),
+    "300 tips": ("--tips 300 --sites 3000", "auto"),
+    "1000 tips": ("--tips 1000 --sites 5000 --fossils 20", "auto"),
+    "ladder": ("--tips 100 --shape ladder --sites 3000", "auto"),
+    "balanced": ("--tips 128 --shape balanced --sites 3000", "auto"),
+    "dense fossils": ("--tips 100 --sites 3000 --fossils 60", "auto"),
+    "one fossil": ("--tips 100 --sites 3000 --fossils 1", "auto"),
+    "strict clock": ("--tips 100 --sites 3000 --clock 1", "auto"),
+    "correlated": ("--tips 100 --sites 3000 --clock 3", "auto"),
+    "near-strict": ("--tips 100 --sites 3000 --sigma2 0.002", "auto"),
+    "wild rates": ("--tips 100 --sites 3000 --sigma2 1.5", "auto"),
+    "20 loci": ("--tips 20 --loci 20", "auto"),
+    "200 loci": ("--tips 20 --loci 200", "auto"),
+    "half missing": ("--tips 50 --loci 10 --missing 0.5", "auto"),
+    "10 million sites": ("--tips 10 --sites 10000000 --patterns", "auto"),
     "exact, 10 tips": ("--tips 10", 1),
     "exact, 100 sites": ("--tips 50 --sites 100", 1),
     "exact, 50 tips": ("--tips 50 --sites 2000", 1),
@@ -52,10 +52,10 @@ def benchmark(name, folder, peer_seconds, threads):
     cells = [name, f"`{options}`", f"{cost.cpu:.1f}", f"{cost.gigabytes:.2f}", f"{ess / cost.cpu:.3g}"]
     if not peer_seconds or int(options.split()[1]) > PEER_TIPS or "LG" in options:
         return print_row(*cells, "", "")
-    if usedata == 2:
+    if usedata == "auto":
         measure([*SOFTCLOCK, "hessian", control.name, "--out", folder / "hessian", "--quiet"], control.parent)
         shutil.move(folder / "hessian/out.BV", control.parent / "in.BV")
-    per_iteration, per_draw = mcmctree(control, peer_seconds, usedata="2 in.BV" if usedata == 2 else 1)
+    per_iteration, per_draw = mcmctree(control, peer_seconds, usedata="2 in.BV" if usedata == "auto" else 1)
     theirs = per_iteration * per_draw
     return print_row(*cells, f"{ESS * theirs:,.0f}", f"{theirs * ess / cost.cpu:,.0f}")
 
