@@ -86,23 +86,23 @@ class ClockTest:
         if not self.rejected and not culprits:
             return (
                 f"The strict clock is not rejected ({shown}), so clock = 1 is a fair choice. Short or very similar "
-                f"sequences hide rate variation; `{compare}1,2` shows whether it would matter."
+                f"sequences hide rate variation; `{compare}1,mixed` shows whether it would matter."
             )
         if not self.rejected:
             return (
                 f"The strict clock is not rejected over all loci ({shown}), but it is in {alone}. "
-                "Check those data, or use clock = 2."
+                "Check those data, or use clock = mixed."
             )
         verdict = f"The strict clock is rejected ({shown})" + (f", also in {alone} alone" if culprits else "")
         spread = max(locus.spread for locus in self.loci if locus.freedom)
         if spread < SMALL_SPREAD:
             return (
                 f"{verdict}, though root-to-tip distances vary by only {spread:.1%}: long alignments detect even "
-                f"slight departures. clock = 2 is the safe choice; `{compare}1,2` shows whether the dates differ."
+                f"slight departures. clock = mixed is safe; `{compare}1,mixed` shows whether the dates differ."
             )
         return (
-            f"{verdict}. Use a relaxed clock: clock = 2 (independent rates) or clock = 3 (correlated rates). "
-            f"This test cannot choose between them; `{compare}2,3` shows whether the dates differ."
+            f"{verdict}. Use a relaxed clock. clock = mixed estimates how far rates are independent (clock = 2) or "
+            f"correlated (clock = 3); `{compare}mixed,2,3` shows whether the dates differ."
         )
 
     def table(self) -> tuple[Row, list[Row]]:

@@ -215,7 +215,9 @@ class _Loader:
         if self.hessian_only:
             return None, clock(_UNUSED_PRIOR if clock.relaxed else None)
         if "clock" not in control and self.needs_priors:
-            unused = ", so sigma2_gamma is not used; for rates that vary add clock = 2" * ("sigma2_gamma" in control)
+            unused = ", so sigma2_gamma is not used; for rates that vary add clock = mixed" * (
+                "sigma2_gamma" in control
+            )
             control.findings.warn(f"No clock: using the strict clock, as MCMCtree does{unused}.")
         rate_prior = priors.read_locus_prior(control, "rgene_gamma")
         if not clock.relaxed:
