@@ -79,10 +79,11 @@ def test_the_report_draws_the_shares_and_states_every_prior(tmp_path, shared):
     "command",
     [
         ["check"],
-        ["run", "--set", "print=2", "--set", "fossilerror=1 10", "--set", "RootAge=<2"],
+        ["run", "--set", "print=2"],
+        pytest.param(["run", "--set", "fossilerror=1 10", "--set", "RootAge=<2"], marks=pytest.mark.slow),
         ["infinite-sites"],
         ["finite-sites", "--lengths", "500", "--replicates", "1"],
-        ["evidence"],
+        pytest.param(["evidence"], marks=pytest.mark.slow),
         ["simulate"],
     ],
     ids=lambda command: command[0],
