@@ -153,7 +153,12 @@ def test_ages_that_fight_the_birth_death_prior_are_offered_one_that_suits():
 
 
 @pytest.mark.parametrize(
-    "keys", [{"clock": 1}, {"clock": 2, "usedata": 2}, {"clock": 2, "sampler": "emcee", "ess": 50}]
+    "keys",
+    [
+        {"clock": 1},
+        {"clock": 2, "usedata": 2},
+        pytest.param({"clock": 2, "sampler": "emcee", "ess": 50}, marks=pytest.mark.slow),
+    ],
 )
 def test_a_wrong_root_is_doubted_and_the_right_one_named(keys):
     wrong = softclock.run(analysis("(a,(b,(c,(d,e))))'B(0.9,1.1)';", **keys))
