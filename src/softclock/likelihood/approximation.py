@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from softclock.arrays import Floats, Ints
 from softclock.jit import inline_kernel, kernel
+from softclock.likelihood.curvature import Curvature, DenseCurvature
 from softclock.model.loci import BranchFit
 from softclock.model.specification import Transform
 
@@ -29,7 +30,7 @@ class Quadratic:
     transform: Ints
     constant: Floats  # the offset under the root or the log, or the arcsine's saturation level
     slope: Floats
-    curvature: NDArray[np.float32]  # in.BV has four digits, and the sampler's speed hangs on this matrix's size
+    curvature: Curvature  # in single precision: in.BV has four digits, and the sampler's speed hangs on its size
     log_weight: Floats
     positive_curvature: float = 0.0  # the largest that was taken out, as a share of the diagonal
 
@@ -41,26 +42,28 @@ class Quadratic:
             size = len(fit.lengths)
             offsets = ZERO_OFFSET * (fit.lengths < ZERO_LENGTH) * (transform == Transform.LOG)
             constant = np.full(size, 1 - 1 / n_states) if transform == Transform.ARCSIN else offsets
-            quadratic = cls.expansion(fit, np.full(size, int(transform)), constant, np.zeros(size))
-            built[key] = replace(quadratic, positive_curvature=_make_concave(quadratic.curvature))
+            derivatives, transforms = (fit.gradient, DenseCurvature(fit.hessian)), np.full(size, int(transform))
+            quadratic = cls.expansion(fit.lengths, *derivatives, transforms, constant, np.zeros(size))
+            assert isinstance(quadratic.curvature, DenseCurvature)
+            built[key] = replace(quadratic, positive_curvature=_make_concave(quadratic.curvature.matrix))
         return built[key]
 
     @classmethod
     def flat(cls, centre: Floats) -> "Quadratic":
-        zeros = np.zeros(len(centre))
-        return cls(centre, np.full(len(centre), NONE), zeros, zeros, np.zeros((len(centre),) * 2, np.float32), zeros)
+        zeros, curvature = np.zeros(len(centre)), DenseCurvature(np.zeros((len(centre),) * 2, np.float32))
+        return cls(centre, np.full(len(centre), NONE), zeros, zeros, curvature, zeros)
 
     @classmethod
-    def expansion(cls, fit: BranchFit, transform: Ints, constant: Floats, log_weight: Floats) -> "Quadratic":
-        """The one that has the fit's gradient and Hessian at the fit's lengths."""
-        first, second = inverse_derivatives(fit.lengths, transform, constant)
-        inverse = np.divide(1, fit.lengths, out=np.zeros(len(first)), where=log_weight > 0)
-        gradient = fit.gradient - log_weight * inverse
-        curvature = np.empty(fit.hessian.shape, dtype=np.float32)
-        for row, scale in enumerate(first):  # by rows, as a large tree has no room for a second copy
-            curvature[row] = fit.hessian[row] * (scale * first)
-        curvature[np.diag_indices(len(first))] += gradient * second + log_weight * (inverse * first) ** 2
-        return cls(fit.lengths, transform, constant, gradient * first, curvature, log_weight)
+    def expansion(
+        cls, centre: Floats, gradient: Floats, hessian: Curvature, transform: Ints, constant: Floats, log_weight: Floats
+    ) -> "Quadratic":
+        """The one that has that gradient and Hessian, by the lengths, at its centre."""
+        first, second = inverse_derivatives(centre, transform, constant)
+        inverse = np.divide(1, centre, out=np.zeros(len(first)), where=log_weight > 0)
+        gradient = gradient - log_weight * inverse
+        curvature = hessian.scaled(first, np.float32)
+        curvature.add_to_diagonal(gradient * second + log_weight * (inverse * first) ** 2)
+        return cls(centre, transform, constant, gradient * first, curvature, log_weight)
 
     def transformed(self, lengths: Floats) -> Floats:
         out = np.empty(len(self.centre))
@@ -70,21 +73,18 @@ class Quadratic:
     def log_likelihood(self, lengths: Floats) -> float:
         z = self.transformed(lengths) - self.transformed(self.centre)
         logs = np.log(lengths, out=np.zeros(len(z)), where=self.log_weight > 0)
-        return float(z @ (self.slope + self._times(z) / 2) + self.log_weight @ logs)
+        return float(z @ (self.slope + self.curvature.times(z) / 2) + self.log_weight @ logs)
 
     def near(self, lengths: Floats) -> tuple[Floats, Floats]:
         """For each log length: the log likelihood's slope, and the precision that the data give it."""
         z = self.transformed(lengths) - self.transformed(self.centre)
         stretch = self.stretch(lengths)
-        slope = (self.slope + self._times(z)) * stretch + self.log_weight
+        slope = (self.slope + self.curvature.times(z)) * stretch + self.log_weight
         return slope, np.maximum(-self.curvature.diagonal() * stretch**2 + self.log_weight / 2, 0)
 
     def stretch(self, lengths: Floats) -> Floats:
         """The derivative of z by the log length."""
         return lengths / inverse_derivatives(lengths, self.transform, self.constant)[0]
-
-    def _times(self, z: Floats) -> Floats:
-        return np.einsum("ij,j->i", self.curvature, z)  # unlike @, makes no float64 copy of the matrix
 
 
 _BUILT: WeakKeyDictionary[BranchFit, dict[tuple[Transform, int], Quadratic]] = WeakKeyDictionary()

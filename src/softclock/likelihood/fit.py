@@ -1,7 +1,8 @@
 """Maximum-likelihood branch lengths without a clock, and the gradient and Hessian that in.BV holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from softclock.likelihood.lbfgs import maximise
 from softclock.likelihood.surface import Surface, surface_of
 from softclock.model.loci import Alignment, BranchFit, Characters, Locus
 from softclock.model.substitution import Substitution, parameter_names
-from softclock.parallel import stop_if_asked
+from softclock.parallel import Executor
 
 LONGEST_BRANCH = 50.0  # substitutions per site
 PARAMETER_RANGE = (1e-4, 999.0)
@@ -33,9 +34,25 @@ def fit_branches(locus: Locus, substitution: Substitution | None) -> Estimate:
     return _best_estimate(surface_of(locus, substitution), locus, substitution)
 
 
-def free_lengths(substitution: Substitution | None, locus: Locus) -> Floats:
-    """From its Hessian's block if it has one, and else from its data."""
-    return locus.fit.lengths if locus.fit else fit_branches(locus, substitution).lengths
+_ESTIMATES: WeakKeyDictionary[Locus, dict[Substitution | None, Estimate]] = WeakKeyDictionary()
+
+
+def estimates(loci: Sequence[Locus], substitution: Substitution | None, executor: Executor) -> list[Estimate]:
+    """Each locus is fitted once, and its estimate shared: do not write to it."""
+    missing = [locus for locus in loci if substitution not in _ESTIMATES.setdefault(locus, {})]
+    for locus, estimate in zip(missing, executor.map(_fit_task, missing, substitution), strict=True):
+        _ESTIMATES[locus][substitution] = estimate
+    return [_ESTIMATES[locus][substitution] for locus in loci]
+
+
+def _fit_task(substitution: Substitution | None, locus: Locus) -> Estimate:
+    return fit_branches(locus, substitution)
+
+
+def free_lengths(loci: Sequence[Locus], substitution: Substitution | None, executor: Executor) -> list[Floats]:
+    """From a locus's Hessian's block if it has one, and else from its data."""
+    fitted = iter(estimates([locus for locus in loci if not locus.fit], substitution, executor))
+    return [(locus.fit or next(fitted)).lengths for locus in loci]
 
 
 def fit_with_hessian(substitution: Substitution | None, locus: Locus) -> tuple[Estimate, BranchFit]:
@@ -46,7 +63,6 @@ def fit_with_hessian(substitution: Substitution | None, locus: Locus) -> tuple[E
     hessian = np.zeros((n_branches, n_branches))
     waiting: list[Floats] = []
     for scores in surface.scores(estimate.lengths, estimate.parameters):
-        stop_if_asked()
         waiting.append(scores)
         if len(waiting) * scores.shape[1] >= _PANEL:
             _subtract_products(hessian, waiting)

@@ -6,12 +6,14 @@ from typing import Protocol
 
 import numpy as np
 
-from softclock.arrays import Floats
+from softclock.arrays import Floats, Ints
 from softclock.likelihood.adjoint import Derivatives, pass_down
 from softclock.likelihood.brownian import character_scores, contrast_log_likelihood
 from softclock.likelihood.incremental import Workspace, propose, workspace
 from softclock.likelihood.layout import ExactData, Skeleton, pack_sites
-from softclock.likelihood.second_derivatives import Scratch, add_second_derivatives
+from softclock.likelihood.pairs import Pairs
+from softclock.likelihood.probes import probe_lengths
+from softclock.likelihood.second_derivatives import Scratch, add_second_derivatives, subtract_products
 from softclock.model.discrete_gamma import class_rates
 from softclock.model.loci import Alignment, Characters, Locus, LocusTree
 from softclock.model.substitution import Process, Substitution, parameter_names, state_counts
@@ -19,7 +21,7 @@ from softclock.parallel import stop_if_asked
 
 # Patterns are taken in blocks whose messages hold at most this many numbers, so that memory does not grow with them.
 _GRADIENT_BLOCK, _SCORE_BLOCK = 2**25, 2**20
-_FEWEST_PATTERNS = 128
+_FEWEST_PATTERNS = 48
 
 
 class Surface(Protocol):
@@ -78,6 +80,10 @@ class SequenceSurface:
     def _flux(self, parameters: Floats) -> Floats:
         return self._process.frequencies[:, None] * self._process.rate_matrix(parameters)
 
+    def value(self, lengths: Floats, parameters: Floats) -> float:
+        lengths, parameters = np.array(lengths, dtype=float), np.array(parameters, dtype=float)
+        return sum(propose(block, self._work, 0, lengths, parameters) for block in self._blocks)
+
     def value_and_gradient(self, lengths: Floats, parameters: Floats) -> tuple[float, Floats]:
         lengths, parameters = np.array(lengths, dtype=float), np.array(parameters, dtype=float)
         flux, found, n_classes = self._flux(parameters), _derivatives_for(self._work), self._substitution.n_classes
@@ -104,22 +110,31 @@ class SequenceSurface:
     def scores(self, lengths: Floats, parameters: Floats) -> Iterator[Floats]:
         return (scores for _, _, scores in self._scored_blocks(lengths, parameters))
 
-    def length_hessian(self, lengths: Floats, parameters: Floats) -> Floats:
-        """The log likelihood's second derivatives by the lengths."""
+    def length_hessian(self, lengths: Floats, parameters: Floats, reach: float) -> tuple[Ints, Ints, Floats]:
+        """The pairs of branches that are within reach, and the log likelihood's second derivative by each."""
         columns, scratch = np.ascontiguousarray(self._process.rate_matrix(parameters).T), None
-        by_node, products = np.zeros((len(lengths) + 1,) * 2), np.zeros((len(lengths),) * 2)
+        pairs, branches = Pairs.within(reach, self._skeleton, self._alignment), self._skeleton.nodes["branch"]
+        first, second, values = branches[pairs.first], branches[pairs.second], np.zeros(len(pairs.near))
         for block, work, scores in self._scored_blocks(lengths, parameters):
-            stop_if_asked()
-            scratch = scratch or Scratch.of(block)
-            add_second_derivatives(block, work, columns, scratch, by_node)
-            products += scores @ scores.T
-        by_node += by_node.T - np.diag(by_node.diagonal())
-        return by_node[np.ix_(self._node_of_branch, self._node_of_branch)] - products
+            scratch = scratch or Scratch.of(block, pairs.below)
+            add_second_derivatives(block, work, columns, scratch, values)
+            subtract_products(scores, first, second, values)
+        return first[pairs.near], second[pairs.near], values[pairs.near]
+
+    def falls(self, lengths: Floats, parameters: Floats, probed: Floats) -> Floats:
+        """How far the log likelihood falls when each branch alone takes its `probed` length."""
+        by_node = np.zeros(len(lengths))
+        for block, work, scores in self._scored_blocks(lengths, parameters):
+            weighted, weights = np.zeros(scores.shape), block.weights[: scores.shape[1]]
+            probe_lengths(block, work, probed, weighted.ravel())
+            by_node -= np.log(weighted[:, weights > 0] / weights[weights > 0]) @ weights[weights > 0]
+        return by_node[self._node_of_branch - 1]
 
     def _scored_blocks(self, lengths: Floats, parameters: Floats) -> Iterator[tuple[ExactData, Workspace, Floats]]:
         lengths, parameters = np.array(lengths, dtype=float), np.array(parameters, dtype=float)
         flux, work = self._flux(parameters), None
         for block in self._pack(_SCORE_BLOCK, share_rows=False):
+            stop_if_asked()
             work = work or workspace(block)  # the first block is the largest
             found = _derivatives_for(work)
             propose(block, work, 0, lengths, parameters)

@@ -8,6 +8,7 @@ import numpy as np
 
 from softclock.arrays import Floats, Records
 from softclock.likelihood.approximation import Quadratic
+from softclock.likelihood.fit import estimates
 from softclock.model.specification import Likelihood
 from softclock.model.tree import Tree
 from softclock.parallel import Executor
@@ -27,7 +28,11 @@ class Quadratics(NamedTuple):
     def of(cls, target: Target, expansion: Floats | None, executor: Executor, corrected: bool = True) -> "Quadratics":
         model = target.model
         if model.likelihood == Likelihood.EXACT:
-            points = [None] * len(model.loci) if expansion is None else target.coordinates(expansion)
+            points = (
+                estimates(model.loci, model.substitution, executor)
+                if expansion is None
+                else target.coordinates(expansion)
+            )
             found = list(executor.map(surrogate, zip(model.loci, points, strict=True), model.substitution, corrected))
             return cls([each.quadratic for each in found], [each.couplings for each in found])
         fits = [locus.fit for locus in model.loci if locus.fit and model.likelihood != Likelihood.NONE]

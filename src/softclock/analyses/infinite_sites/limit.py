@@ -97,7 +97,7 @@ def _limit(analysis: Analysis, executor: Executor, observe: Observer | None) -> 
         distances = clock_distances(model, executor)
         sequences = [not isinstance(locus.data, Characters) for locus in model.loci]
         return strict_limit(_warned(analysis, (distances.roots > SATURATED) & sequences), distances)
-    lengths = list(executor.map(free_lengths, model.loci, model.substitution))
+    lengths = free_lengths(model.loci, model.substitution, executor)
     analysis = _warned(analysis, list(map(_is_saturated, model.loci, lengths)))
     floors = [_shortest_length(locus, own) for locus, own in zip(model.loci, lengths, strict=True)]
     if n_raised := sum(int((own < floor).sum()) for own, floor in zip(lengths, floors, strict=True)):

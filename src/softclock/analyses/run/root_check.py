@@ -52,7 +52,7 @@ def root_warnings(model: Model, executor: Executor) -> Iterator[str]:
         and len(species_with_data(locus)) >= FEWEST_TIPS + (model.constraints.tip_ages is not None)
     ]
     loci = sorted(loci, key=lambda locus: -locus.tree.n_branches)[:MOST_LOCI]
-    lengths = executor.map(free_lengths, loci, model.substitution)
+    lengths = free_lengths(loci, model.substitution, executor)
     fits = [RootedLengths.of(locus, own, model.constraints.tip_ages) for locus, own in zip(loci, lengths, strict=True)]
     if 2 * sum(fit.found.rates[fit.given] < 0 for fit in fits) > len(fits):
         yield (

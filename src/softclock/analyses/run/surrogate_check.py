@@ -12,6 +12,7 @@ from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from softclock.analyses.run.approximation_check import LARGE_SHIFT, other_shifts
 from softclock.arrays import Floats
@@ -64,15 +65,26 @@ def effects(chains: Chains) -> Iterator[Effects]:
 
 
 class _Covariance:
-    """Of z with x, from running sums, as a large tree has no room for every draw of z."""
+    """Of z with x. A large tree has no room for their matrix of products, and many loci none for every draw of z."""
 
     def __init__(self) -> None:
         self._x: list[Floats] = []
-        self._z = self._products = np.zeros(())
+        self._waiting: list[tuple[NDArray[np.float32], Floats]] = []  # draws that are not yet in `_products`
+        self._z = self._origin = np.zeros(())
+        self._products: Floats | None = None
 
     def add(self, z: Floats, x: Floats) -> None:
+        if not self._x:
+            self._origin = z[0].copy()  # so that single precision is enough
+        shifted = (z - self._origin).astype(np.float32)
         self._x.append(x)
-        self._z, self._products = self._z + z.sum(axis=0), self._products + z.T @ (x - self._x[0][0])
+        self._waiting.append((shifted, x))
+        self._z = self._z + shifted.sum(axis=0, dtype=float)
+        if sum(map(len, self._x)) > 2 * x.shape[1]:  # the matrix is now the smaller
+            self._products = np.zeros((z.shape[1], x.shape[1])) if self._products is None else self._products
+            while self._waiting:
+                shifted, x = self._waiting.pop()
+                self._products += shifted.T @ (x - self._x[0][0])
 
     def standardised(self, x: Floats) -> Floats:
         drawn = np.vstack(self._x)
@@ -81,7 +93,11 @@ class _Covariance:
     def projected(self, gradients: Floats) -> Floats:
         """Each of them times Cov(z, standardised x)."""
         drawn = np.vstack(self._x) - self._x[0][0]
-        products = gradients @ self._products - np.outer(gradients @ self._z, drawn.mean(axis=0))
+        products = -np.outer(gradients @ self._z, drawn.mean(axis=0))
+        if self._products is not None:
+            products += gradients @ self._products
+        for z, x in self._waiting:
+            products += gradients @ z.T @ (x - self._x[0][0])
         return products / len(drawn) / drawn.std(axis=0)
 
 

@@ -6,12 +6,14 @@ They set the length of a round, which must not hang on the clock, and so the dra
 import numpy as np
 
 from softclock.arrays import Floats, Records
+from softclock.likelihood.hessian import is_sparse
 from softclock.model.loci import Alignment
 from softclock.model.specification import Likelihood, Model
 from softclock.sampling.moves.kinds import QUANTILES, SCALE, SQUEEZE, SWAP, TIME_PRIOR
 from softclock.sampling.moves.rates import LEAST_SHRINKAGE
 
 PER_MOVE, PER_AGE, PER_PIECE, PER_BRANCH, PER_MATRIX_ENTRY = 60e-9, 25e-9, 15e-9, 50e-9, 0.05e-9
+PER_SPARSE_ROW = 30e-9
 PER_PARTIAL, PER_TRANSITION = 0.02e-9, 5e-9  # for each pair of states, in each rate class
 
 
@@ -29,7 +31,9 @@ def sweep_seconds(model: Model, moves: Records, shrinkages: Floats) -> float:
 def piece_seconds(model: Model, share_following: float) -> float:
     if model.likelihood in (Likelihood.NONE, Likelihood.FIXED):
         return PER_PIECE
-    return PER_PIECE + share_following * (PER_BRANCH + PER_MATRIX_ENTRY * model.tree.n_nodes)
+    sparse = model.likelihood == Likelihood.EXACT and any(map(is_sparse, model.loci))
+    per_row = PER_SPARSE_ROW if sparse else PER_MATRIX_ENTRY * model.tree.n_nodes
+    return PER_PIECE + share_following * (PER_BRANCH + per_row)
 
 
 def _length_seconds(model: Model) -> float:

@@ -26,13 +26,14 @@ def ridges(quadratic: Quadratic, point: Floats, prior_precision: Floats) -> Iter
     for branch in np.argsort(precision).tolist():
         if taken[branch]:
             continue
-        row = abs(quadratic.curvature[branch, :n_branches] * scale) * scale[branch]
-        row[branch] = np.inf
-        members = np.flatnonzero(row > LEAST_CORRELATION)
-        if np.sum(row[members[members != branch]]) ** 2 < 1 - 1 / LEAST_GAIN:  # too weak to gain that much
+        columns, entries = quadratic.curvature.row(branch)
+        partners = (columns != branch) & (columns < n_branches)
+        columns, row = columns[partners], abs(entries[partners] * scale[columns[partners]]) * scale[branch]
+        columns, row = columns[row > LEAST_CORRELATION], row[row > LEAST_CORRELATION]
+        if row.sum() ** 2 < 1 - 1 / LEAST_GAIN:  # too weak to gain that much
             continue
-        members = members[np.argsort(-row[members])[: 1 + MOST_PARTNERS]]
-        local = -quadratic.curvature[np.ix_(members, members)] * np.outer(scale[members], scale[members])
+        members = np.append(branch, columns[np.argsort(-row)[:MOST_PARTNERS]])
+        local = -quadratic.curvature.block(members) * np.outer(scale[members], scale[members])
         np.fill_diagonal(local, 1)
         covariances = np.linalg.pinv(local, hermitian=True)[0]
         if covariances[0] > LEAST_GAIN:

@@ -1,6 +1,7 @@
 """The quadratic surrogate of a locus's exact likelihood, and how the moves are cut into blocks for it."""
 
 import math
+from dataclasses import replace
 from itertools import pairwise
 from statistics import NormalDist
 from typing import NamedTuple
@@ -9,10 +10,11 @@ import numpy as np
 
 from softclock.arrays import Bools, Floats, Records
 from softclock.likelihood.approximation import LOG, SQRT, Quadratic
-from softclock.likelihood.exact import curvature
-from softclock.likelihood.fit import fit_branches
-from softclock.likelihood.incremental import accept, pack, propose, workspace
-from softclock.model.loci import Alignment, BranchFit, Locus
+from softclock.likelihood.curvature import Curvature
+from softclock.likelihood.fit import Estimate
+from softclock.likelihood.hessian import gradient_and_hessian, reach_for
+from softclock.likelihood.surface import SequenceSurface, surface_of
+from softclock.model.loci import Alignment, Locus
 from softclock.model.substitution import Substitution
 from softclock.sampling.moves.correction import BLOCK
 from softclock.sampling.moves.kinds import SCALE
@@ -33,71 +35,63 @@ class Surrogate(NamedTuple):
     couplings: Floats  # how far all log lengths go with each log parameter
 
 
-def surrogate(substitution: Substitution | None, corrected: bool, site: tuple[Locus, Floats | None]) -> Surrogate:
-    """Matches the likelihood's first two derivatives at the lengths and parameters given, or else at its maximum.
+def surrogate(substitution: Substitution | None, corrected: bool, site: tuple[Locus, Floats | Estimate]) -> Surrogate:
+    """Matches the likelihood's first two derivatives at the lengths and parameters given, or near its maximum.
 
     A short branch with k changes has k log(b) - n b, which a quadratic in the root of b with a log term gets exactly.
     """
-    locus, point = site
-    n_branches, sequences = locus.tree.n_branches, isinstance(locus.data, Alignment)
-    if point is None:
-        lengths, parameters, _ = fit_branches(locus, substitution)
-        shortest = 0.3 / locus.data.n_sites if isinstance(locus.data, Alignment) else 0.1 * lengths.mean() + 1e-9
-        point = np.concatenate([lengths.clip(shortest, 5 if sequences else None), parameters.clip(0.02, 50)])
-    gradient, hessian = curvature(locus, substitution, point[:n_branches], point[n_branches:])
-    falls, own_derivatives = _Falls(locus, substitution, point), (gradient * point, hessian.diagonal() * point**2)
-    in_logs = _concave(hessian * np.outer(point, point) + np.diag(np.minimum(gradient * point, 0)))
-    hessian = (in_logs - np.diag(np.minimum(gradient * point, 0))) / np.outer(point, point)
+    locus, place = site
+    point = _near_maximum(locus, place) if isinstance(place, Estimate) else place
+    surface, n_branches, reach = surface_of(locus, substitution), locus.tree.n_branches, reach_for(locus)
+    gradient, hessian = gradient_and_hessian(surface, point, reach)
+    own_derivatives, bends = (gradient * point, hessian.diagonal() * point**2), np.minimum(gradient * point, 0)
+    relative = hessian.scaled(point)  # by relative changes; with the bends, by the logs
+    relative.add_to_diagonal(bends)
+    relative, is_branch = relative.turned_over(), np.arange(len(point)) < n_branches
+    with_all_lengths = relative.times(1.0 * is_branch)
+    couplings = with_all_lengths[n_branches:] / (1 - with_all_lengths[:n_branches].sum())
+    relative.add_to_diagonal(-bends)
 
-    is_branch = np.arange(len(point)) < n_branches
-    short = is_branch & (point < LONG_BRANCH) & sequences
-    changes, offsets = -hessian.diagonal() * point**2, np.zeros(len(point))
-    if not corrected:  # a correction would mend the shape, which here has to be right
-        changes, confounded = _own_changes(hessian * np.outer(point, point))
-        probed = np.array([falls(index, SHORTENED) if wanted else 0.0 for index, wanted in enumerate(short)])
+    short = is_branch & (point < LONG_BRANCH) & isinstance(surface, SequenceSurface)
+    changes, offsets = -relative.diagonal(), np.zeros(len(point))
+    if not corrected and isinstance(surface, SequenceSurface):  # a correction would mend the shape
+        changes, confounded = _own_changes(relative)
+        lengths, parameters = np.split(point, [n_branches])
+        probed = np.where(short, np.append(surface.falls(lengths, parameters, SHORTENED * lengths), parameters), 0)
         too_steep = _needed_changes(probed, *own_derivatives, OFFSETS[:-2, None]) < 0
         offsets = np.where(confounded, OFFSETS[-1], OFFSETS[too_steep.sum(axis=0)])
         changes = np.fmin(changes, _needed_changes(probed, *own_derivatives, offsets))
     log_weight = short * changes.clip(0, MOST_LOG_WEIGHT)
-    fit = BranchFit(point, gradient, hessian)
-    offsets = np.where(is_branch, short * offsets * point, PARAMETER_OFFSET)
-    quadratic = Quadratic.expansion(fit, np.where(short, SQRT, LOG), offsets, log_weight)
-    _fit_plateaus(quadratic, n_branches, falls)
-    np.fill_diagonal(quadratic.curvature, -abs(quadratic.curvature.diagonal()))
-    if site[1] is None or not corrected:  # the first is never corrected, and nothing else would stop a runaway
-        quadratic.curvature[:] = _concave(quadratic.curvature.astype(float))
-    couplings = in_logs[:n_branches, n_branches:].sum(axis=0) / (1 - in_logs[:n_branches, :n_branches].sum())
+    offsets, transform = np.where(is_branch, short * offsets * point, PARAMETER_OFFSET), np.where(short, SQRT, LOG)
+    quadratic = Quadratic.expansion(point, gradient, relative.scaled(1 / point), transform, offsets, log_weight)
+    diagonal = quadratic.curvature.diagonal()
+    if isinstance(surface, SequenceSurface):
+        _fit_plateaus(surface, point, quadratic.slope, diagonal)
+    quadratic.curvature.add_to_diagonal(-abs(diagonal) - quadratic.curvature.diagonal())
+    # The first is never corrected, and nothing else would stop a runaway. Nor is a sparse one true enough to trust.
+    if isinstance(place, Estimate) or not corrected or reach < math.inf:
+        quadratic = replace(quadratic, curvature=quadratic.curvature.concave())
     return Surrogate(quadratic, couplings)
 
 
-def _own_changes(hessian: Floats) -> tuple[Floats, Bools]:
+def _near_maximum(locus: Locus, estimate: Estimate) -> Floats:
+    if isinstance(locus.data, Alignment):
+        lengths = estimate.lengths.clip(0.3 / locus.data.n_sites, 5)
+    else:
+        lengths = estimate.lengths.clip(0.1 * estimate.lengths.mean() + 1e-9)
+    return np.concatenate([lengths, estimate.parameters.clip(0.02, 50)])
+
+
+def _own_changes(hessian: Curvature) -> tuple[Floats, Bools]:
     """The changes that no other branch could have had, and which branches are confounded with others.
 
     Where species share few genes, the data measure sums of lengths. Such a ridge is straight only in the lengths
     themselves, and runs on to where one of them is 0. `hessian` is by relative changes in the lengths.
     """
-    information = -_concave(hessian)
-    own = 1 / np.linalg.inv(information + LEAST_PRECISION * np.eye(len(hessian))).diagonal() - LEAST_PRECISION
-    confounded = own < CONFOUNDED * information.diagonal()
+    hessian = hessian.turned_over()
+    own = 1 / hessian.variances(LEAST_PRECISION) - LEAST_PRECISION
+    confounded = own < -CONFOUNDED * hessian.diagonal()
     return np.where(confounded, own / 2, own), confounded
-
-
-class _Falls:
-    """How far the exact lnL falls when one coordinate of `point` is multiplied by a factor."""
-
-    def __init__(self, locus: Locus, substitution: Substitution | None, point: Floats) -> None:
-        self._data, self._point, self._n_branches = pack([locus], substitution), point, locus.tree.n_branches
-        self._work = workspace(self._data)
-        self._top = self._log_likelihood(point)
-        accept(self._data, self._work, 0)
-
-    def _log_likelihood(self, point: Floats) -> float:
-        return propose(self._data, self._work, 0, point, point[self._n_branches :])
-
-    def __call__(self, index: int, factor: float) -> float:
-        moved = self._point.copy()
-        moved[index] *= factor
-        return self._top - self._log_likelihood(moved)
 
 
 def _needed_changes(falls: Floats, first: Floats, second: Floats, offsets: Floats) -> Floats:
@@ -112,27 +106,22 @@ def _needed_changes(falls: Floats, first: Floats, second: Floats, offsets: Float
     return (falls + quadratic) / (step - (1 - bend) * step**2 / 2 - math.log(SHORTENED))
 
 
-def _fit_plateaus(quadratic: Quadratic, n_branches: int, falls: _Falls) -> None:
+def _fit_plateaus(surface: SequenceSurface, point: Floats, slope: Floats, diagonal: Floats) -> None:
     """On a plateau, as for a small alpha, derivatives do not see the fall beyond it. There, fit a parabola to that."""
-    point = quadratic.centre
+    n_branches = len(point) - surface.n_parameters
+    top = surface.value(point[:n_branches], point[n_branches:])
     for index in range(n_branches, len(point)):
         rises, chords = [], []
         for sign in (-1, 1):
             for factor in np.exp(sign * PROBES):
-                if (fall := falls(index, factor)) > STEEP_FALL:
+                moved = point * np.where(np.arange(len(point)) == index, factor, 1)
+                if (fall := top - surface.value(moved[:n_branches], moved[n_branches:])) > STEEP_FALL:
                     break
             rises.append(np.log((point[index] * factor + PARAMETER_OFFSET) / (point[index] + PARAMETER_OFFSET)))
             chords.append(-fall / rises[-1])
         bend = 2 * (chords[1] - chords[0]) / (rises[1] - rises[0])
-        if -np.inf < bend < 2 * quadratic.curvature[index, index]:
-            quadratic.curvature[index, index], quadratic.slope[index] = bend, chords[1] - bend * rises[1] / 2
-
-
-def _concave(hessian: Floats) -> Floats:
-    """With every direction that curves upwards turned over, so that the surrogate has no way out."""
-    scale = np.sqrt(abs(hessian.diagonal()) + 1e-3)
-    values, vectors = np.linalg.eigh(hessian / np.outer(scale, scale))
-    return (vectors * -abs(values)) @ vectors.T * np.outer(scale, scale)
+        if -np.inf < bend < 2 * diagonal[index]:
+            diagonal[index], slope[index] = bend, chords[1] - bend * rises[1] / 2
 
 
 def first_variances(moves: Records) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from softclock.arrays import Floats, Records
 from softclock.likelihood.approximation import Quadratic
+from softclock.likelihood.curvature import ENTRY, Packed
 from softclock.model.clocks import CLOCKS
 from softclock.model.parameters import Role
 from softclock.model.priors import Beta, Gamma
@@ -20,7 +21,8 @@ def new_state(model: Model, quadratics: Sequence[Quadratic], histograms: Records
     """With a quadratic for each locus, or none at all for the prior. `evaluate_at` must fill it in."""
     n_nodes, sizes = model.tree.n_nodes, [len(quadratic.centre) for quadratic in quadratics]
     densities = [*model.calibrations.values(), *([model.root_age] if model.root_age else [])]
-    matrices = [quadratic.curvature.ravel() for quadratic in quadratics]
+    curvatures = [quadratic.curvature.packed() for quadratic in quadratics]
+    matrices = [curvature.rows.ravel() for curvature in curvatures]
     over_loci = list(filter(None, (model.rate_prior, model.clock.sigma2_prior)))
     state = State(
         memory=np.zeros(0),
@@ -34,7 +36,7 @@ def new_state(model: Model, quadratics: Sequence[Quadratic], histograms: Records
         hyperparameters=np.zeros(len(model.hyperparameters), types.HYPERPARAMETER),
         lineages=np.zeros(n_nodes if model.lineage_variances else 0, types.LINEAGE),
         counted_ages=np.zeros(n_nodes),
-        gradient=np.zeros(sum(sizes)),
+        gradient=np.zeros(sum(sizes) + sum(curvature.rank for curvature in curvatures)),
         shift=np.zeros(sum(sizes)),
         touched_nodes=np.zeros(n_nodes, np.int64),
         touched_pieces=np.zeros(len(model.loci) * n_nodes, np.int64),
@@ -47,12 +49,14 @@ def new_state(model: Model, quadratics: Sequence[Quadratic], histograms: Records
         log_factorial=np.cumsum(np.log(np.arange(n_nodes).clip(1))),
         slope=np.concatenate([np.zeros(0), *(quadratic.slope for quadratic in quadratics)]),
         curvature=matrices[0] if len(matrices) == 1 else np.concatenate([np.zeros(0, np.float32), *matrices]),
+        near_entries=np.concatenate([np.zeros(0, ENTRY), *(curvature.entries for curvature in curvatures)]),
     )
     size = sum(array.nbytes for array in state[: State._fields.index("addresses")]) // 8
     state = state.on(np.zeros(size))
     _fill_scalars(state.scalars, model)
     _fill_nodes(state.nodes, model)
     _fill_loci(state, model, quadratics)
+    _fill_curvatures(state, curvatures)
     for row, prior in zip(state.over_loci, over_loci, strict=True):
         for name in ("shape", "rate", "concentration", "iid", "relative"):
             row[name] = getattr(prior, name)
@@ -105,13 +109,13 @@ def _fill_nodes(nodes: Records, model: Model) -> None:
 
 
 def _fill_loci(state: State, model: Model, quadratics: Sequence[Quadratic]) -> None:
-    pieces, n_nodes, first, curvature = state.pieces, model.tree.n_nodes, 0, 0
+    pieces, n_nodes, first = state.pieces, model.tree.n_nodes, 0
     pieces["node"], pieces["sibling"] = np.tile(np.arange(n_nodes), len(model.loci)), np.arange(len(pieces))
     pieces["branch"] = -1
     for index, (quadratic, locus) in enumerate(zip(quadratics, state.loci, strict=False)):
         tree, size = model.loci[index].tree, len(quadratic.centre)
         locus["first_branch"], locus["first_parameter"], locus["end"] = first, first + tree.n_branches, first + size
-        own, locus["curvature"] = state.coordinates[first : first + size], curvature
+        own = state.coordinates[first : first + size]
         own["locus"], own["transform"], own["constant"] = index, quadratic.transform, quadratic.constant
         own["centre"], own["log_weight"] = quadratic.transformed(quadratic.centre), quadratic.log_weight
         for parameter, row in zip(own[tree.n_branches :], model.parameters.with_role(Role.SUBSTITUTION), strict=False):
@@ -124,4 +128,15 @@ def _fill_loci(state: State, model: Model, quadratics: Sequence[Quadratic]) -> N
         pieces["branch"][members] = first + tree.branch_of_piece[seen]
         pieces["sibling"][members] = np.roll(members, -1)
         pieces["sibling"][members[np.roll(starts, -1) - 1]] = own["piece"][: tree.n_branches] = members[starts]
-        first, curvature = first + size, curvature + size * size
+        first += size
+
+
+def _fill_curvatures(state: State, curvatures: Sequence[Packed]) -> None:
+    start, entry, factor = 0, 0, len(state.coordinates)
+    for curvature, locus in zip(curvatures, state.loci, strict=False):
+        locus["curvature"], locus["n_rising"] = start, curvature.n_rising
+        locus["first_factor"], locus["end_factor"] = factor, factor + curvature.rank
+        if curvature.starts is not None:
+            own, locus["sparse"] = state.coordinates[locus["first_branch"] : locus["end"]], True
+            own["first_entry"], own["end_entry"] = entry + curvature.starts[:-1], entry + curvature.starts[1:]
+        start, entry, factor = start + curvature.rows.size, entry + len(curvature.entries), factor + curvature.rank

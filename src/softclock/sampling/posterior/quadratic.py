@@ -1,6 +1,7 @@
 """The quadratic log likelihood, kept up to date as its coordinates move.
 
 With the gradient at hand, a proposal costs only the coordinates that it changes; an accepted one costs their rows.
+A sparse curvature's low-rank part would change the whole gradient, so it is followed by its factors instead.
 """
 
 import math
@@ -8,8 +9,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from softclock.arrays import Floats, Record
-from softclock.jit import inline_kernel, vector_kernel
+from softclock.arrays import Floats, Record, Records
+from softclock.jit import bare_kernel, inline_kernel, vector_kernel
 from softclock.likelihood.approximation import transformed
 from softclock.sampling.posterior.state import State, touch_coordinate
 
@@ -31,12 +32,24 @@ def update_quadratic(state: State, index: int) -> float:
     for position in touched:
         row = state.touched_coordinates[position]
         shift = state.shift[row]
-        if shift != 0:
+        if shift != 0 and locus.sparse:
+            moved = state.coordinates[row]
+            near = _sparse_dot(
+                state.near_entries[moved.first_entry : moved.end_entry], state.shift[locus.first_branch :]
+            )
+            change += shift * (state.gradient[row] + near / 2)
+        elif shift != 0:
             origin = _row_origin(locus, row)
             slope = state.gradient[row] + state.curvature[origin + row] * shift / 2
             if row > lowest:
                 slope += _dot(state.curvature[origin + lowest : origin + row], state.shift[lowest:row])
             change += shift * slope
+    for factor in range(locus.end_factor - locus.first_factor):
+        origin, shift = _row_origin(locus, locus.first_branch + factor), 0.0
+        for position in touched:
+            row = state.touched_coordinates[position]
+            shift += state.curvature[origin + row] * state.shift[row]
+        change += shift * (state.gradient[locus.first_factor + factor] + _sign(locus, factor) * shift / 2)
     locus.quadratic += change
     return change
 
@@ -46,10 +59,37 @@ def end_shifts(state: State, keep: bool) -> None:
     for position in range(state.scalars[0].n_coordinates):
         row = state.touched_coordinates[position]
         if keep and state.shift[row] != 0:
-            locus = state.loci[state.coordinates[row].locus]
+            moved, shift = state.coordinates[row], state.shift[row]
+            locus = state.loci[moved.locus]
             first, end, origin = locus.first_branch, locus.end, _row_origin(locus, row)
-            _add_row(state.gradient[first:end], state.curvature[origin + first : origin + end], state.shift[row])
+            if locus.sparse:
+                _add_sparse_row(
+                    state.gradient[first:end], state.near_entries[moved.first_entry : moved.end_entry], shift
+                )
+            else:
+                _add_row(state.gradient[first:end], state.curvature[origin + first : origin + end], shift)
+            for factor in range(locus.end_factor - locus.first_factor):
+                entry = state.curvature[_row_origin(locus, first + factor) + row]
+                state.gradient[locus.first_factor + factor] += _sign(locus, factor) * entry * shift
         state.shift[row] = 0.0
+
+
+@bare_kernel
+def multiply_curvature(state: State, index: int, z: Floats, out: Floats) -> None:
+    """Set one locus's part of `out` to its curvature times its part of `z`. Both are indexed like the coordinates."""
+    locus = state.loci[index]
+    first, end = locus.first_branch, locus.end
+    own = z[first:end]
+    for row in range(first, end):
+        coordinate, origin = state.coordinates[row], _row_origin(locus, row)
+        if locus.sparse:
+            out[row] = _sparse_dot(state.near_entries[coordinate.first_entry : coordinate.end_entry], own)
+        else:
+            out[row] = _dot(state.curvature[origin + first : origin + end], own)
+    for factor in range(locus.end_factor - locus.first_factor):
+        origin = _row_origin(locus, first + factor)
+        entries = state.curvature[origin + first : origin + end]
+        _add_row(out[first:end], entries, _sign(locus, factor) * _dot(entries, own))
 
 
 @inline_kernel
@@ -57,6 +97,8 @@ def restart_quadratic(state: State, index: int) -> None:
     """Set a locus's coordinates up as one move away from z = 0."""
     locus = state.loci[index]
     locus.quadratic = 0.0
+    for place in range(locus.first_factor, locus.end_factor):
+        state.gradient[place] = 0.0
     for row in range(locus.first_branch, locus.end):
         coordinate = touch_coordinate(state, row)
         if row < locus.first_parameter:
@@ -83,8 +125,27 @@ def summed_log_length(state: State, branch: Record) -> float:
 
 @inline_kernel
 def _row_origin(locus: Record, row: int) -> int:
-    """Add a coordinate's index to this to find its entry in the row."""
+    """Add a coordinate's index to this to find its entry in the row. Factors are laid out like the first rows."""
     return locus.curvature + (row - locus.first_branch) * (locus.end - locus.first_branch) - locus.first_branch
+
+
+@inline_kernel
+def _sign(locus: Record, factor: int) -> float:
+    return 1.0 if factor < locus.n_rising else -1.0
+
+
+@vector_kernel
+def _sparse_dot(row: Records, vector: Floats) -> float:
+    total = 0.0
+    for place in range(row.size):
+        total += row[place].value * vector[row[place].column]
+    return total
+
+
+@vector_kernel
+def _add_sparse_row(gradient: Floats, row: Records, scale: float) -> None:
+    for place in range(row.size):
+        gradient[row[place].column] += row[place].value * scale
 
 
 @vector_kernel

@@ -47,13 +47,15 @@ PIECE = record(
 COORDINATE = record(
     changing="log_value value z",
     reals="centre constant log_weight shrinkage shape rate",  # shape, rate: a parameter's prior
-    integers="locus piece transform",
+    integers="locus piece transform first_entry end_entry",  # the last two: its row of `near_entries`
     flags="touched unsettled",
 )
 LOCUS = record(
     changing="log_sigma2 sigma2 clock_constant quadratic",
     reals="exact",  # this and `quadratic` are log likelihoods
-    integers="first_branch first_parameter end curvature",  # the first three are coordinates
+    # The first three are coordinates. A sparse curvature has a place in `gradient` for each of its factors.
+    integers="first_branch first_parameter end curvature first_factor end_factor n_rising",
+    flags="sparse",
 )
 # The prior over loci on mu (row MU) and, under a relaxed clock, on sigma2 (row SIGMA2).
 OVER_LOCI = record(changing="total total_log log_bar term", reals="shape rate concentration", flags="iid relative")
@@ -90,7 +92,8 @@ class State(NamedTuple):
     hyperparameters: Records  # those of the prior on ages first
     lineages: Records  # for each node, or none; touched with it
     counted_ages: Floats  # for each node, the age under which it is counted between knots; infinite for a knot
-    gradient: Floats  # of the quadratic, by each coordinate's z
+    # Of the quadratic: by each coordinate's z, but for any low-rank part; then by z's product with each factor of that.
+    gradient: Floats
     shift: Floats  # the proposed change in each z
     touched_nodes: Ints
     touched_pieces: Ints
@@ -103,7 +106,8 @@ class State(NamedTuple):
     time_constants: Floats
     log_factorial: Floats
     slope: Floats
-    curvature: NDArray[np.float32]  # each locus's matrix, from `LOCUS.curvature`
+    curvature: NDArray[np.float32]  # each locus's matrix or, if it is sparse, factors, from `LOCUS.curvature`
+    near_entries: Records  # of the sparse ones; a column counts from its locus's first coordinate
 
     def on(self, memory: Floats) -> "State":
         own = self._fields[1 : self._fields.index("addresses")]
@@ -155,6 +159,9 @@ def copy_state(source: State, target: State, first_locus: int, end_locus: int) -
     _copy(source.pieces, target.pieces, first_locus * n_nodes, end_locus * n_nodes)
     _copy(source.coordinates, target.coordinates, first, end)
     _copy(source.gradient, target.gradient, first, end)
+    _copy(
+        source.gradient, target.gradient, source.loci[first_locus].first_factor, source.loci[end_locus - 1].end_factor
+    )
 
 
 @inline_kernel
