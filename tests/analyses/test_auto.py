@@ -185,3 +185,13 @@ def test_without_room_for_the_exact_likelihood_it_exits_3(monkeypatch):
     monkeypatch.setattr(routes, "usable_memory", lambda: 0)
     result = softclock.run(control())
     assert (result.status, result.exit_status) == (POOR_APPROXIMATION, 3) and "memory" in result.verdict
+
+
+@pytest.mark.parametrize("n_columns", [3, 12, 40])
+def test_covariances_are_the_same_from_draws_and_from_their_products(n_columns):
+    rng, covariance = np.random.default_rng(1), surrogate_check._Covariance()
+    z, x, gradients = 1e4 + rng.normal(size=(40, 7)), 5 + rng.normal(size=(40, n_columns)), rng.normal(size=(2, 7))
+    for batch in np.split(np.arange(40), 4):
+        covariance.add(z[batch], x[batch])
+    expected = gradients @ (z - z.mean(axis=0)).T @ covariance.standardised(x) / 40
+    assert covariance.projected(gradients) == pytest.approx(expected, abs=1e-5)

@@ -6,6 +6,8 @@ import numpy as np
 
 from softclock.analyses.evolving import evolve_alignment, evolve_characters
 from softclock.formats.rate_matrix import read_rate_matrix
+from softclock.likelihood.hessian import gradient_and_hessian
+from softclock.likelihood.surface import surface_of
 from softclock.model.loci import Locus, LocusTree
 from softclock.model.substitution import NUCLEOTIDE_MODELS, PROTEIN_MODELS, Substitution, alphabet_of, parameter_names
 from softclock.model.tree_shapes import shaped_tree
@@ -33,3 +35,13 @@ def simulated(substitution, n_tips, n_sites, seed, *, shape="random", ambiguous=
     symbols = rng.integers(alphabet.n_states, len(alphabet.symbols), alignment.patterns.shape, dtype=np.uint8)
     patterns = np.where(rng.random(symbols.shape) < ambiguous, symbols, alignment.patterns)
     return Locus(tree, replace(alignment, patterns=patterns)), lengths, parameters
+
+
+def with_gaps(locus, known):
+    """`known` is by tip and pattern."""
+    patterns = np.where(known, locus.data.patterns, len(locus.data.alphabet.symbols) - 1).astype(np.uint8)
+    return replace(locus, data=replace(locus.data, patterns=patterns))
+
+
+def dense_hessian(locus, substitution, point):
+    return gradient_and_hessian(surface_of(locus, substitution), point)[1].matrix

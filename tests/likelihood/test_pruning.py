@@ -4,10 +4,10 @@ from itertools import product
 
 import numpy as np
 import pytest
-from likelihood.loci import MODELS, model, simulated
+from likelihood.loci import MODELS, dense_hessian, model, simulated
 from scipy import linalg, special, stats
 
-from softclock.likelihood.exact import curvature, gradient, log_likelihood
+from softclock.likelihood.exact import gradient, log_likelihood
 from softclock.likelihood.pruning import node_lengths
 from softclock.model.discrete_gamma import class_rates
 from softclock.model.loci import DNA, Alignment, Locus
@@ -109,10 +109,7 @@ def test_curvature_equals_second_differences(substitution):
     heights = log_likelihood(locus, substitution, *np.split(corners, [len(lengths)], axis=-1))
     expected = np.tensordot([1, -1, -1, 1], heights, 1) / 4e-8
     scale = np.sqrt(np.abs(np.diag(expected)))
-    assert (
-        np.abs((curvature(locus, substitution, lengths, parameters)[1] - expected) / scale / scale[:, None]).max()
-        < 0.01
-    )
+    assert np.abs((dense_hessian(locus, substitution, point) - expected) / scale / scale[:, None]).max() < 0.01
 
 
 @pytest.mark.parametrize(("name", "n_classes"), [("JC69", 1), ("HKY85", 4), ("LG", 3)])
@@ -128,7 +125,7 @@ def test_curvature_equals_differences_of_the_gradient(name, n_classes, n_tips, m
     )
     expected = (up - down) / (2e-4 * point[:, None])
     scale = np.sqrt(abs(expected.diagonal()))
-    errors = abs(curvature(locus, substitution, lengths, parameters)[1] - expected) / np.outer(scale, scale)
+    errors = abs(dense_hessian(locus, substitution, point) - expected) / np.outer(scale, scale)
     assert errors[: len(lengths), : len(lengths)].max() < 1e-4 and errors.max() < 0.01
 
 

@@ -33,7 +33,7 @@ class Pairs(NamedTuple):
     below: Below
     first: Ints
     second: Ints
-    near: Bools  # the others are computed only because that is simpler
+    near: Bools  # within reach; the others are computed only because that is simpler
 
     @classmethod
     def within(cls, reach: float, skeleton: Skeleton, alignment: Alignment) -> "Pairs":

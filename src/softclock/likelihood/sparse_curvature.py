@@ -41,7 +41,7 @@ class SparseCurvature:
         return cls(near, np.zeros((0, near.shape[0])), np.zeros(0), n_branches)
 
     def with_far_part(self, times: Callable[[Floats], Floats], direction: Floats, scale: Floats) -> "SparseCurvature":
-        """Completed from products with the whole matrix, which it then matches in that `direction`.
+        """Completed from products with the whole matrix, which it then all but matches in that `direction`.
 
         `scale` is about the inverse of each coordinate's standard deviation.
         """

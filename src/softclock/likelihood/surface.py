@@ -20,8 +20,9 @@ from softclock.model.substitution import Process, Substitution, parameter_names,
 from softclock.parallel import stop_if_asked
 
 # Patterns are taken in blocks whose messages hold at most this many numbers, so that memory does not grow with them.
-_GRADIENT_BLOCK, _SCORE_BLOCK = 2**25, 2**20
+GRADIENT_BLOCK, _SCORE_BLOCK = 2**25, 2**20
 _FEWEST_PATTERNS = 48
+_HOPED_SHARING = 8  # patterns to a row; wide blocks share more, and are narrowed if they turn out too large
 
 
 class Surface(Protocol):
@@ -64,18 +65,23 @@ class SequenceSurface:
         self._process = Process.of(substitution, state_counts(alignment))
         self._skeleton = Skeleton.of(locus_tree)
         self._node_of_branch = 1 + np.argsort(self._skeleton.nodes["branch"][1:])
-        self._blocks = list(self._pack(_GRADIENT_BLOCK, share_rows=True))
+        self._blocks = list(self._pack(GRADIENT_BLOCK, share_rows=True))
         # The blocks take turns in one workspace, which is harmless as long as nothing is accepted.
         self._work = workspace(max(self._blocks, key=lambda block: len(block.rows)))
 
     def _pack(self, size: int, share_rows: bool) -> Iterator[ExactData]:
         alignment, substitution = self._alignment, self._substitution
         per_pattern = len(self._skeleton.nodes) * substitution.n_classes * alignment.alphabet.n_states
-        width = max(_FEWEST_PATTERNS, size // per_pattern)
-        for start in range(0, len(alignment.weights), width):
+        start, width = 0, max(_FEWEST_PATTERNS, size * (_HOPED_SHARING if share_rows else 1) // per_pattern)
+        while start < len(alignment.weights):
             chosen = slice(start, start + width)
             block = replace(alignment, patterns=alignment.patterns[:, chosen], weights=alignment.weights[chosen])
-            yield pack_sites(self._skeleton, block, self._process, substitution, share_rows=share_rows)
+            packed = pack_sites(self._skeleton, block, self._process, substitution, share_rows=share_rows)
+            if packed.nodes["size"][1:].sum() > size and width > _FEWEST_PATTERNS:
+                width = max(_FEWEST_PATTERNS, len(block.weights) // 2)
+            else:
+                start += width
+                yield packed
 
     def _flux(self, parameters: Floats) -> Floats:
         return self._process.frequencies[:, None] * self._process.rate_matrix(parameters)

@@ -4,11 +4,12 @@ The constants are fitted to runs; `benchmarks/forecast.py` tests them.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
+from softclock.likelihood.hessian import is_sparse
+from softclock.likelihood.surface import GRADIENT_BLOCK
 from softclock.machine import usable_memory
-from softclock.model.loci import Alignment
+from softclock.model.loci import Alignment, Locus
 from softclock.model.specification import Likelihood, Model
 from softclock.sampling.adaptation.cost import PER_AGE, PER_MOVE, likelihood_seconds, piece_seconds
 from softclock.sampling.moves.kinds import MOVE
@@ -17,6 +18,7 @@ from softclock.sampling.settings import ChainSettings
 from softclock.sampling.status import ADVISED_ESS, spoken
 
 START_UP_SECONDS, START_UP_BYTES = 2.0, 300e6
+DENSE_BYTES, SPARSE_BYTES = 56, 15_000  # of a surrogate in the making: for each entry, or for each branch
 ENTRIES_PER_NODE = 24
 LIKELIHOODS_PER_ITERATION, LIKELIHOODS_PER_SURROGATE = 2, 1500
 SHORTEST_BURNIN, BURNIN_PER_AUTOCORRELATION_TIME = 200, 25
@@ -34,13 +36,13 @@ class Forecast(NamedTuple):
 def forecast(model: Model, chain: ChainSettings, threads: int = 1, surrogate: bool = False) -> Forecast:
     """With `surrogate`, of chains that sample it in place of the exact likelihood."""
     fixed = START_UP_SECONDS + surrogate * LIKELIHOODS_PER_SURROGATE * likelihood_seconds(model)
-    model = replace(model, likelihood=Likelihood.APPROXIMATE) if surrogate else model
-    iteration = _iteration_seconds(model)
-    slowness = _autocorrelation_time(model)
+    corrected = model.likelihood == Likelihood.EXACT and not surrogate
+    iteration = _iteration_seconds(model) + corrected * LIKELIHOODS_PER_ITERATION * likelihood_seconds(model)
+    slowness = _autocorrelation_time(model) * (1.5 if corrected else 1)
     burnin = max(SHORTEST_BURNIN, BURNIN_PER_AUTOCORRELATION_TIME * slowness)
     for_ess = fixed + iteration * (chain.chains * burnin + slowness * max(chain.ess or ADVISED_ESS, ESS_FOR_RHAT))
     counted = fixed + iteration * (chain.chains * max(chain.burnin, SHORTEST_BURNIN) + chain.sampfreq * chain.nsample)
-    return Forecast(for_ess if chain.ess else counted, _bytes(model, chain, threads, surrogate), for_ess)
+    return Forecast(for_ess if chain.ess else counted, _bytes(model, chain, threads, corrected), for_ess)
 
 
 def seconds_range(seconds: float, to_ess: bool) -> tuple[float, float]:
@@ -67,8 +69,7 @@ def _iteration_seconds(model: Model) -> float:
     entries = ENTRIES_PER_NODE * (1.2 if model.clock.inherited else 1 if model.clock.relaxed else 0.5)
     per_node = PER_MOVE * (1 + n_loci) + entries * (PER_AGE + n_loci * piece_seconds(model, following))
     per_node *= 1 + 0.3 * bool(model.time_prior.parameters) + 0.8 * bool(model.lineage_variances)
-    exact = LIKELIHOODS_PER_ITERATION * likelihood_seconds(model) if model.likelihood == Likelihood.EXACT else 0
-    return model.tree.n_nodes * per_node + exact
+    return model.tree.n_nodes * per_node
 
 
 def _autocorrelation_time(model: Model) -> float:
@@ -78,8 +79,6 @@ def _autocorrelation_time(model: Model) -> float:
     time = 8 * max(n_tips / 40, 1) ** 0.5 * (4 if model.likelihood == Likelihood.NONE else 1 + 6 * (1 - present))
     if model.clock.inherited or model.lineage_variances:
         time *= 1.5
-    if model.likelihood == Likelihood.EXACT:
-        time *= 1.5
     if model.constraints.tip_ages is not None:
         time *= 2
     elif model.time_prior.conditional:
@@ -87,22 +86,27 @@ def _autocorrelation_time(model: Model) -> float:
     return time
 
 
-def _bytes(model: Model, chain: ChainSettings, threads: int, surrogate: bool) -> float:
+def _bytes(model: Model, chain: ChainSettings, threads: int, corrected: bool) -> float:
     n_pieces = model.tree.n_nodes * len(model.loci)
     squares = sum(locus.tree.n_branches**2 for locus in model.loci) * (model.likelihood != Likelihood.NONE)
-    per_chain, shared = (
-        n_pieces * (layout.PIECE.itemsize + layout.COORDINATE.itemsize + 2 * MOVE.itemsize),
-        (56 if surrogate else 16) * squares,
-    )
+    per_chain = n_pieces * (layout.PIECE.itemsize + layout.COORDINATE.itemsize + 2 * MOVE.itemsize)
+    shared, partials = 16 * squares, [_partials_bytes(model, locus) for locus in model.loci]
     if model.likelihood == Likelihood.EXACT:
-        per_chain, shared = 2 * per_chain + _partials_bytes(model), 56 * squares
+        shared = sum(map(_surrogate_bytes, model.loci))
+        shared += sum(min(each, 16 * GRADIENT_BLOCK) for each in sorted(partials)[-threads:])
+    if corrected:
+        per_chain = 2 * per_chain + sum(partials)
     n_columns = model.parameters.size if chain.branch_rates else model.parameters.size_without_rates
     draws = 24 * n_columns * (8 * max(chain.ess, 500) if chain.ess else chain.nsample)
     return START_UP_BYTES + shared + (1 + min(threads, chain.chains)) * per_chain + draws
 
 
-def _partials_bytes(model: Model) -> int:
+def _surrogate_bytes(locus: Locus) -> int:
+    return locus.tree.n_branches * (SPARSE_BYTES if is_sparse(locus) else DENSE_BYTES * locus.tree.n_branches)
+
+
+def _partials_bytes(model: Model, locus: Locus) -> int:
     """Twice over, for undoing a move; subtrees share about half of their patterns."""
     classes = model.substitution.n_classes if model.substitution else 1
-    alignments = [locus.data for locus in model.loci if isinstance(locus.data, Alignment)]
-    return sum(8 * classes * data.alphabet.n_states * data.patterns.size // 2 for data in alignments)
+    data = locus.data
+    return 8 * classes * data.alphabet.n_states * data.patterns.size // 2 if isinstance(data, Alignment) else 0

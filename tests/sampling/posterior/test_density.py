@@ -160,7 +160,7 @@ def test_a_hessian_that_curves_upwards_is_flattened_there_only():
     fit = BranchFit(np.full(3, 0.1), np.zeros(3), -np.array([[1, 1.1, 0], [1.1, 1, 0], [0, 0, 1]]))
     repaired = Quadratic.of(fit, Transform.NONE, 4)
     assert repaired.positive_curvature == pytest.approx(0.1, abs=1e-6)
-    assert np.linalg.eigvalsh(repaired.curvature) == pytest.approx([-2.1, -1, 0], abs=1e-6)
+    assert np.linalg.eigvalsh(repaired.curvature.matrix) == pytest.approx([-2.1, -1, 0], abs=1e-6)
     sound = replace(fit, hessian=-np.ones((3, 3)))
     assert Quadratic.of(sound, Transform.NONE, 4).positive_curvature == 0
 

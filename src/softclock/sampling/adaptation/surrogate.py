@@ -48,13 +48,15 @@ def surrogate(substitution: Substitution | None, corrected: bool, site: tuple[Lo
     relative = hessian.scaled(point)  # by relative changes; with the bends, by the logs
     relative.add_to_diagonal(bends)
     relative, is_branch = relative.turned_over(), np.arange(len(point)) < n_branches
-    with_all_lengths = relative.times(1.0 * is_branch)
+    with_all_lengths = relative.times(is_branch.astype(float))
     couplings = with_all_lengths[n_branches:] / (1 - with_all_lengths[:n_branches].sum())
     relative.add_to_diagonal(-bends)
 
     short = is_branch & (point < LONG_BRANCH) & isinstance(surface, SequenceSurface)
     changes, offsets = -relative.diagonal(), np.zeros(len(point))
-    if not corrected and isinstance(surface, SequenceSurface):  # a correction would mend the shape
+    # A correction would mend the shape. But a sparse one is always made concave, which spoils the rougher shape.
+    careful = not corrected or reach < math.inf
+    if careful and isinstance(surface, SequenceSurface):
         changes, confounded = _own_changes(relative)
         lengths, parameters = np.split(point, [n_branches])
         probed = np.where(short, np.append(surface.falls(lengths, parameters, SHORTENED * lengths), parameters), 0)
@@ -68,8 +70,7 @@ def surrogate(substitution: Substitution | None, corrected: bool, site: tuple[Lo
     if isinstance(surface, SequenceSurface):
         _fit_plateaus(surface, point, quadratic.slope, diagonal)
     quadratic.curvature.add_to_diagonal(-abs(diagonal) - quadratic.curvature.diagonal())
-    # The first is never corrected, and nothing else would stop a runaway. Nor is a sparse one true enough to trust.
-    if isinstance(place, Estimate) or not corrected or reach < math.inf:
+    if careful or isinstance(place, Estimate):  # the first is never corrected, and nothing else would stop a runaway
         quadratic = replace(quadratic, curvature=quadratic.curvature.concave())
     return Surrogate(quadratic, couplings)
 
