@@ -139,4 +139,5 @@ def _fill_curvatures(state: State, curvatures: Sequence[Packed]) -> None:
         if curvature.starts is not None:
             own, locus["sparse"] = state.coordinates[locus["first_branch"] : locus["end"]], True
             own["first_entry"], own["end_entry"] = entry + curvature.starts[:-1], entry + curvature.starts[1:]
+            state.near_entries["column"][entry : entry + len(curvature.entries)] += int(locus["first_branch"])
         start, entry, factor = start + curvature.rows.size, entry + len(curvature.entries), factor + curvature.rank

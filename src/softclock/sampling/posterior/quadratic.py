@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from softclock.arrays import Floats, Record, Records
+from softclock.arrays import Floats, Ints, Record, Records
 from softclock.jit import bare_kernel, inline_kernel, vector_kernel
 from softclock.likelihood.approximation import transformed
 from softclock.sampling.posterior.state import State, touch_coordinate
@@ -29,27 +29,21 @@ def update_quadratic(state: State, index: int) -> float:
             state.shift[row] = moved.z - moved.old_z
             change += moved.log_weight * (moved.log_value - moved.old_log_value)
             lowest = min(lowest, row)
-    for position in touched:
-        row = state.touched_coordinates[position]
-        shift = state.shift[row]
-        if shift != 0 and locus.sparse:
-            moved = state.coordinates[row]
-            near = _sparse_dot(
-                state.near_entries[moved.first_entry : moved.end_entry], state.shift[locus.first_branch :]
-            )
-            change += shift * (state.gradient[row] + near / 2)
-        elif shift != 0:
-            origin = _row_origin(locus, row)
-            slope = state.gradient[row] + state.curvature[origin + row] * shift / 2
-            if row > lowest:
-                slope += _dot(state.curvature[origin + lowest : origin + row], state.shift[lowest:row])
-            change += shift * slope
-    for factor in range(locus.end_factor - locus.first_factor):
-        origin, shift = _row_origin(locus, locus.first_branch + factor), 0.0
+    if locus.sparse:
+        rows = state.touched_coordinates[touched.start : touched.stop]
+        change += _sparse_change(
+            locus, rows, state.coordinates, state.near_entries, state.curvature, state.gradient, state.shift
+        )
+    else:
         for position in touched:
             row = state.touched_coordinates[position]
-            shift += state.curvature[origin + row] * state.shift[row]
-        change += shift * (state.gradient[locus.first_factor + factor] + _sign(locus, factor) * shift / 2)
+            shift = state.shift[row]
+            if shift != 0:
+                origin = _row_origin(locus, row)
+                slope = state.gradient[row] + state.curvature[origin + row] * shift / 2
+                if row > lowest:
+                    slope += _dot(state.curvature[origin + lowest : origin + row], state.shift[lowest:row])
+                change += shift * slope
     locus.quadratic += change
     return change
 
@@ -63,14 +57,9 @@ def end_shifts(state: State, keep: bool) -> None:
             locus = state.loci[moved.locus]
             first, end, origin = locus.first_branch, locus.end, _row_origin(locus, row)
             if locus.sparse:
-                _add_sparse_row(
-                    state.gradient[first:end], state.near_entries[moved.first_entry : moved.end_entry], shift
-                )
+                _add_sparse_row(locus, row, moved, state.near_entries, state.curvature, state.gradient, shift)
             else:
                 _add_row(state.gradient[first:end], state.curvature[origin + first : origin + end], shift)
-            for factor in range(locus.end_factor - locus.first_factor):
-                entry = state.curvature[_row_origin(locus, first + factor) + row]
-                state.gradient[locus.first_factor + factor] += _sign(locus, factor) * entry * shift
         state.shift[row] = 0.0
 
 
@@ -83,7 +72,7 @@ def multiply_curvature(state: State, index: int, z: Floats, out: Floats) -> None
     for row in range(first, end):
         coordinate, origin = state.coordinates[row], _row_origin(locus, row)
         if locus.sparse:
-            out[row] = _sparse_dot(state.near_entries[coordinate.first_entry : coordinate.end_entry], own)
+            out[row] = _sparse_dot(coordinate, state.near_entries, z)
         else:
             out[row] = _dot(state.curvature[origin + first : origin + end], own)
     for factor in range(locus.end_factor - locus.first_factor):
@@ -134,18 +123,51 @@ def _sign(locus: Record, factor: int) -> float:
     return 1.0 if factor < locus.n_rising else -1.0
 
 
-@vector_kernel
-def _sparse_dot(row: Records, vector: Floats) -> float:
+@inline_kernel
+def _sparse_dot(coordinate: Record, entries: Records, vector: Floats) -> float:
     total = 0.0
-    for place in range(row.size):
-        total += row[place].value * vector[row[place].column]
+    for place in range(coordinate.first_entry, coordinate.end_entry):
+        total += entries[place].value * vector[entries[place].column]
     return total
 
 
-@vector_kernel
-def _add_sparse_row(gradient: Floats, row: Records, scale: float) -> None:
-    for place in range(row.size):
-        gradient[row[place].column] += row[place].value * scale
+@bare_kernel
+def _sparse_change(
+    locus: Record,
+    rows: Ints,
+    coordinates: Records,
+    entries: Records,
+    factors: NDArray[np.float32],
+    gradient: Floats,
+    shifts: Floats,
+) -> float:
+    change = 0.0
+    for row in rows:
+        if shifts[row] != 0:
+            change += shifts[row] * (gradient[row] + _sparse_dot(coordinates[row], entries, shifts) / 2)
+    for factor in range(locus.end_factor - locus.first_factor):
+        origin, shift = _row_origin(locus, locus.first_branch + factor), 0.0
+        for row in rows:
+            shift += factors[origin + row] * shifts[row]
+        change += shift * (gradient[locus.first_factor + factor] + _sign(locus, factor) * shift / 2)
+    return change
+
+
+@bare_kernel
+def _add_sparse_row(
+    locus: Record,
+    row: int,
+    moved: Record,
+    entries: Records,
+    factors: NDArray[np.float32],
+    gradient: Floats,
+    shift: float,
+) -> None:
+    for place in range(moved.first_entry, moved.end_entry):
+        gradient[entries[place].column] += entries[place].value * shift
+    for factor in range(locus.end_factor - locus.first_factor):
+        entry = factors[_row_origin(locus, locus.first_branch + factor) + row]
+        gradient[locus.first_factor + factor] += _sign(locus, factor) * entry * shift
 
 
 @vector_kernel

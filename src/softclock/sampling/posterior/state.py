@@ -107,7 +107,7 @@ class State(NamedTuple):
     log_factorial: Floats
     slope: Floats
     curvature: NDArray[np.float32]  # each locus's matrix or, if it is sparse, factors, from `LOCUS.curvature`
-    near_entries: Records  # of the sparse ones; a column counts from its locus's first coordinate
+    near_entries: Records  # of the sparse ones; a column is a coordinate
 
     def on(self, memory: Floats) -> "State":
         own = self._fields[1 : self._fields.index("addresses")]
