@@ -72,7 +72,7 @@ def test_a_species_without_data_adds_nothing_to_the_hessian():
 
 @pytest.mark.parametrize("name", ["HKY85", "empirical+F"])
 def test_hessian_is_the_outer_product_of_site_scores_in_any_number_of_blocks(name, monkeypatch):
-    monkeypatch.setattr(surface, "_GRADIENT_BLOCK", 1)
+    monkeypatch.setattr(surface, "GRADIENT_BLOCK", 1)
     monkeypatch.setattr(surface, "_SCORE_BLOCK", 1)
     substitution = model(name, 4)
     locus, _, _ = simulated(substitution, 20, 150, 3, scale=0.2, ambiguous=0.05)
