@@ -48,3 +48,19 @@ class FreeAges:
             for nodes in (list(groups[index]) for index in reversed(order)):
                 floors[nodes] = floors[tree.child_pairs[nodes]].max()
         return cls(groups, group_of, np.array([group[0] for group in groups]), parents, order, floors)
+
+    def bounds(self, limits: dict[int, tuple[float, float]]) -> tuple[Floats, Floats]:
+        """Of each free age, from these on some nodes. A minimum also holds for all above it."""
+        low, high = self.floors[self.leaders], np.full(len(self.order), np.inf)
+        for node, (minimum, maximum) in limits.items():
+            index = self.group_of[node]
+            low[index], high[index] = max(low[index], minimum), min(high[index], maximum)
+        for index in reversed(self.order):
+            for parent in self.parents[index]:
+                low[parent] = max(low[parent], low[index])
+        return low, high
+
+    def nearest_parents(self, ages: Floats) -> Ints:
+        """For each free age the youngest just above it, given every node's; -1 for the root."""
+        own = ages[self.leaders]
+        return np.array([min(above, key=own.__getitem__, default=-1) for above in self.parents.values()])

@@ -15,6 +15,7 @@ from softclock.runs import format1
 from softclock.runs.archives import damage_named, numbers, open_archive, write_archive
 from softclock.runs.identity import fingerprint
 from softclock.sampling.adaptation.directions import Regression
+from softclock.sampling.hamiltonian.layout import metric_width
 from softclock.sampling.progress import Progress, Stage
 from softclock.sampling.sampler import Chain
 
@@ -122,7 +123,8 @@ def _check_shapes(progress: Progress, analysis: Analysis) -> None:
         (progress.values if progress.draws else None, (n_chains, n_draws, len(columns))),
         (progress.log_length_sums, (len(model.loci) * model.tree.n_nodes,)),
         (progress.times_wrong, (model.tree.n_tips - 1,)),
-        (progress.modes, (None, 2 * len(model.loci) + n_ages, 4)),
+        (progress.modes, (None, 2 * len(model.loci) + len(model.hyperparameters) + n_ages, 4)),
+        (progress.metric, (None, metric_width(model))),
     ]
     if regression := progress.regression:
         shapes += [(array, (n_ages,)) for array in (regression.on_parent, regression.residual, regression.on_mu)]

@@ -19,14 +19,17 @@ from softclock.sampling.adaptation.schedule import carried
 from softclock.sampling.adaptation.surrogate import cut_blocks, first_variances, revise_variances
 from softclock.sampling.diagnostics import Diagnostics
 from softclock.sampling.draws import Draws
+from softclock.sampling.hamiltonian.layout import has_gradient
+from softclock.sampling.hamiltonian.metric import fit_metric
 from softclock.sampling.iterations import Round
 from softclock.sampling.progress import Progress, Stage
 from softclock.sampling.sampler import Chain, RoundResult, Sampler, Task, advance
 from softclock.sampling.settings import ChainSettings
 from softclock.sampling.start import start
 from softclock.sampling.target import Target
-from softclock.sampling.tuning import Quadratics, fit_regression, revise_repeats, window_centre
+from softclock.sampling.tuning import Quadratics, fit_regression, revise_repeats, tuned_state, window_centre
 
+import os; DEBUG = os.environ.get("HD")
 FIRST_WINDOWS, MOST_WINDOWS, SETTLING = (30, 50, 80), 10, 40  # later windows double
 EXPANDED_AFTER = 1  # until this window ends, the exact likelihood's surrogate is sampled without correction
 SETTLED_SHARE, WORST_SHARE = 0.65, 0.85  # of a column's variance between batches when tuning ends: for 99%, and for all
@@ -86,7 +89,7 @@ class Chains:
         )
 
     def _sampler(self, progress: Progress, quadratics: Quadratics) -> Sampler:
-        return Sampler.tuned(self.target, quadratics, progress.centre, progress.regression, progress.repeats)
+        return Sampler.tuned(self.target, quadratics, progress.centre, progress.regression, progress.repeats, progress.metric)
 
     @property
     def finished(self) -> bool:
@@ -214,6 +217,15 @@ class Chains:
         modes = progress.modes
         if modes is None and (modes := self._modes(progress.chains, progress.expansion)) is not None and len(modes) > 1:
             settled = False
+        metric, kept = progress.metric, positions[:, values.shape[1] // 4 :]
+        if DEBUG:
+            import time; odds = np.sort(shares / (1 - shares).clip(0.01)) * progress.iterations / 8
+            print(f"w{window} {progress.iterations} its t={time.process_time():.1f} top10% {odds[-len(odds)//10:].mean():.1f} worst {odds[-1]:.1f} settled {settled} step {progress.steps[-1] if metric is not None else 0:.3f} rank {0 if metric is None else len(metric)-1}")
+        if metric is not None or (window == len(FIRST_WINDOWS) and not out_of_time and ((not settled and DEBUG != "0") or DEBUG == "1") and self._may_leap):
+            state = tuned_state(self.target, self.quadratics.loci, centre)
+            metric = fit_metric(self.target, state, centre, np.concatenate(kept), progress.seed)
+            if progress.metric is None:
+                length, settled = progress.iterations, False
         done = window >= len(FIRST_WINDOWS) and (settled or out_of_time)
         if done:
             length = max(SETTLING, 0 if self.settings.ess else self.settings.burnin - burnin)
@@ -221,7 +233,8 @@ class Chains:
             progress,
             centre=centre,
             expansion=centre if expand else progress.expansion,
-            regression=fit_regression(self.target, positions[:, values.shape[1] // 4 :]),
+            regression=fit_regression(self.target, kept),
+            metric=metric,
             modes=modes,
             repeats=revise_repeats(self.target, progress.repeats, shares) if window > 2 else progress.repeats,
             stage=Stage.SETTLING if done else Stage.TUNING,
@@ -234,6 +247,10 @@ class Chains:
             draws=(),
             log_length_sums=None,
         )
+
+    @property
+    def _may_leap(self) -> bool:
+        return has_gradient(self.target.model) and not self.corrected
 
     def _modes(self, chains: Iterable[Chain], expansion: Floats | None) -> Floats | None:
         positions = [chain.position for chain in chains]

@@ -1,4 +1,4 @@
-"""The compiled loop of one chain. Where `correction`, `fossils` or `modes` is None, its code is not even compiled."""
+"""The compiled loop of one chain. The code for an argument that is None is not even compiled."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from softclock.arrays import Floats, Records
 from softclock.jit import bare_kernel, inline_kernel, kernel, merged_kernel
+from softclock.sampling.hamiltonian.state import Hamiltonian
+from softclock.sampling.hamiltonian.trajectory import follow_trajectory
 from softclock.sampling.moves.correction import Correction, correct
 from softclock.sampling.moves.fossils import Fossils, flip_fossils, jump_with_fossils, redraw_fossil_error
 from softclock.sampling.moves.metropolis import sweep
@@ -36,6 +38,7 @@ def iterate(
     correction: Correction | None,
     fossils: Fossils | None,
     modes: Modes | None,
+    hamiltonian: Hamiltonian | None,
     plan: Round,
     rng: np.random.Generator,
     draws: Floats,
@@ -48,6 +51,8 @@ def iterate(
             sweep(state, moves, entries, range(moves.size), number, state.scalars[0].power, plan.gain, rng)
         else:
             _corrected_iteration(state, moves, entries, correction, number, plan.gain, rng)
+        if hamiltonian is not None:
+            follow_trajectory(state, hamiltonian, moves[moves.size - 1], plan.gain, rng)
         if fossils is not None:
             flip_fossils(state, fossils, rng)
             redraw_fossil_error(state, fossils, rng)

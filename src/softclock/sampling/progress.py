@@ -26,6 +26,7 @@ class Progress:
     tilt: Floats | None = None  # added to the slopes of a surrogate that is sampled without correction
     level: float = 0.0  # and to its lnL, so that it has the exact one's mean
     regression: Regression | None = None
+    metric: Floats | None = None  # of the Hamiltonian trajectories, while there are any
     keys: Ints | None = None  # of the moves that the next two were tuned for
     steps: Floats | None = None
     variances: Floats | None = None  # that each adds to its block's log ratio, under the exact likelihood

@@ -16,6 +16,8 @@ from softclock.sampling.adaptation.cost import likelihood_seconds, sweep_seconds
 from softclock.sampling.adaptation.directions import Regression
 from softclock.sampling.adaptation.ridges import ridges
 from softclock.sampling.adaptation.schedule import Schedule
+from softclock.sampling.hamiltonian.layout import new_hamiltonian
+from softclock.sampling.hamiltonian.state import Hamiltonian
 from softclock.sampling.iterations import Round, iterate
 from softclock.sampling.moves.correction import Correction, propose_locus
 from softclock.sampling.moves.fossils import Fossils
@@ -26,7 +28,7 @@ from softclock.sampling.posterior.update import evaluate_at, write_position
 from softclock.sampling.target import Target
 from softclock.sampling.tuning import Quadratics, tuned_state
 
-MOST_PASSES = 4
+MOST_PASSES, MOST_STEPS = 4, 50
 DRIFT_TOLERANCE = 1e-4
 
 
@@ -37,13 +39,20 @@ class Sampler:
     moves: Records
     entries: Records
     passes: int  # through each block, under the exact likelihood
-    sweep_seconds: float
+    sweep_seconds: float  # without a trajectory
+    hamiltonian: Hamiltonian | None
 
     @classmethod
     def tuned(
-        cls, target: Target, quadratics: Quadratics, centre: Floats, regression: Regression | None, repeats: Floats
+        cls,
+        target: Target,
+        quadratics: Quadratics,
+        centre: Floats,
+        regression: Regression | None,
+        repeats: Floats,
+        metric: Floats | None = None,
     ) -> "Sampler":
-        """`centre` is a typical position."""
+        """`centre` is a typical position. With a `metric`, each iteration has a Hamiltonian trajectory."""
         model, state = target.model, tuned_state(target, quadratics.loci, centre)
         precisions = state.pieces["precision"].reshape(len(model.loci), -1).clip(0, 1e100)
         variances = np.outer(target.variances(centre), state.nodes["span"])
@@ -66,10 +75,13 @@ class Sampler:
                 schedule.add_rates(index, state, shrinkages[index], found)
             schedule.add_locus(index, state, couplings)
         schedule.add_ridge_ages()
+        hamiltonian = None if metric is None else new_hamiltonian(target, state, centre, metric, MOST_STEPS)
+        if hamiltonian:
+            schedule.add_trajectory()
         moves = schedule.moves
         seconds = sweep_seconds(model, moves, shrinkages)
         passes = round(likelihood_seconds(model) / seconds) if model.likelihood == Likelihood.EXACT else 1
-        return cls(target, state, moves, schedule.entries, min(max(passes, 1), MOST_PASSES), seconds)
+        return cls(target, state, moves, schedule.entries, min(max(passes, 1), MOST_PASSES), seconds, hamiltonian)
 
 
 class Chain(NamedTuple):
@@ -111,7 +123,8 @@ def advance(sampler: Sampler, exact_data: Any, normaliser: Normaliser | None, ta
     modes = task.modes and task.modes._replace(point=task.modes.point.copy())
     width = max(table.size_without_rates, max(task.columns.values()) + 1) if task.columns else table.size
     draws, sums = np.empty((task.plan.n_draws, width)), np.zeros(len(state.pieces))
-    iterate(state, moves, sampler.entries, correction, fossils, modes, task.plan, rng, draws, sums)
+    hamiltonian = sampler.hamiltonian and sampler.hamiltonian.copy()
+    iterate(state, moves, sampler.entries, correction, fossils, modes, hamiltonian, task.plan, rng, draws, sums)
     write_position(state, correction is not None, position)
 
     running = state.scalars["log_prior"][0] + state.loci["quadratic"].sum()

@@ -157,13 +157,7 @@ def _windows(target: Target, by_clock: bool) -> tuple[Floats, Floats]:
     """For each free age, a range that leaves room for all below it. Soft bounds count unless they conflict."""
     model, free_ages = target.model, target.model.free_ages
     for limits in ("limits", "hard_limits")[by_clock:]:
-        low, high = free_ages.floors[free_ages.leaders], np.full(len(free_ages.order), math.inf)
-        for node, calibration in model.calibrations.items():
-            index, (minimum, maximum) = free_ages.group_of[node], getattr(calibration, limits)
-            low[index], high[index] = max(low[index], minimum), min(high[index], maximum)
-        for index in reversed(free_ages.order):
-            for parent in free_ages.parents[index]:
-                low[parent] = max(low[parent], low[index])
+        low, high = free_ages.bounds({node: getattr(each, limits) for node, each in model.calibrations.items()})
         if (low < high).all():
             return low, high
     clade = model.tree.describe(free_ages.leaders[np.argmax(low >= high)])

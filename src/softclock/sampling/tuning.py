@@ -116,6 +116,5 @@ def log_heights(target: Target, positions: Floats) -> Floats:
 def fit_regression(target: Target, positions: Floats) -> Regression:
     """An age that several nodes share is regressed on the youngest of their parents."""
     free_ages, pooled = target.model.free_ages, positions.reshape(-1, positions.shape[-1])
-    means = target.ages(pooled.mean(axis=0))[free_ages.leaders]
-    parents = [min(above, key=means.__getitem__, default=-1) for above in free_ages.parents.values()]
-    return Regression.fit(log_heights(target, pooled), target.part(pooled, "mu").mean(axis=1), np.array(parents))
+    parents = free_ages.nearest_parents(target.ages(pooled.mean(axis=0)))
+    return Regression.fit(log_heights(target, pooled), target.part(pooled, "mu").mean(axis=1), parents)

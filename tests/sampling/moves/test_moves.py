@@ -16,6 +16,7 @@ from softclock.parallel import Executor
 from softclock.sampling.adaptation.directions import Regression
 from softclock.sampling.adaptation.modes import fit_mode, modes_of
 from softclock.sampling.adaptation.schedule import ROLES, Schedule
+from softclock.sampling.hamiltonian.layout import metric_width, new_hamiltonian
 from softclock.sampling.iterations import Round, iterate
 from softclock.sampling.moves.kinds import EFFECTS, LINEAGE
 from softclock.sampling.posterior.update import evaluate_at, write_position
@@ -30,7 +31,8 @@ OF_EFFECTS = {role for role, (kind, _) in ROLES.items() if kind in (LINEAGE, EFF
 OF_KNOTS = {"squeeze", "swap", "knots with mu"}
 # Substitution parameters need the exact likelihood: test_calibration_by_simulation.py has them.
 LEFT_OUT = {clock: OF_RATES | OF_EFFECTS for clock in NAMES} | {
-    "strict": OF_RATES | OF_EFFECTS | OF_RELAXED_CLOCKS,
+    "strict": OF_RATES | OF_EFFECTS | OF_RELAXED_CLOCKS | {"trajectory"},
+    "gamma": OF_RATES | OF_EFFECTS | {"trajectory"},
     "mixed": set(),  # with estimated birth and death rates
     "one locus": set(),  # the same, with no independent effect and an unknown sampled fraction
     "constrained": OF_KNOTS | OF_EFFECTS | {"slice"},  # dated tips, a braced pair and estimated rates, all at once
@@ -82,6 +84,7 @@ def setting(clock):
             schedule.add_rates(locus, state, np.ones(11), [(0, np.array([0, 2, 3]), np.array([0.05, -0.04, 0.02]))])
         schedule.add_locus(locus, state, np.zeros(0))
     schedule.add_ridge_ages()
+    schedule.add_trajectory()
     moves = schedule.moves
     moves["period"], moves["step"] = 1, moves["step"].clip(0.3)
     moves["cut"] = rng.uniform(0, 0.5, len(moves))
@@ -102,6 +105,14 @@ def features(target, positions):
     return np.hstack([sampled, np.log(durations), log_rates.var(axis=2), log_rates.mean(axis=2)])
 
 
+def any_hamiltonian(target, state, positions, rng):
+    """With a metric that is not the best, but has a direction that it stretches and one that it shrinks."""
+    size = metric_width(target.model) - 1
+    directions = np.linalg.qr(rng.normal(size=(size, 2)))[0].T
+    metric = np.column_stack([np.vstack([rng.uniform(0.05, 0.15, size), directions]), [0, 0.5, -0.4]])
+    return new_hamiltonian(target, state, positions[0], metric, 3)
+
+
 def two_modes(target, positions):
     """Any two will do: of the draws with a small sigma2, and of the rest."""
     small = target.part(positions, "sigma2")[:, 0] < -1.2
@@ -113,12 +124,13 @@ def test_move_keeps_the_posterior(clock, role):
     target, state, moves, entries, positions, weights = setting(clock)
     chosen = moves[role] != 0 if role == "keeps_peak" else moves["key"] >> 48 == [*ROLES, "modes"].index(role)
     moves, rng = moves[chosen], np.random.default_rng(7)
+    hamiltonian = any_hamiltonian(target, state, positions, rng) if role == "trajectory" else None
     modes, moved = two_modes(target, positions) if role == "modes" else None, positions.copy()
     sweeps = SWEEPS * (5 if modes else 1)  # tuning at random leaves few such jumps accepted
     plan, nothing = Round(0, sweeps, sweeps + 1, 0.0), np.zeros((0, 1))
     for position in moved:
         evaluate_at(state, position)
-        iterate(state, moves, entries, None, None, modes, plan, rng, nothing, nothing[:, 0].copy())
+        iterate(state, moves, entries, None, None, modes, hamiltonian, plan, rng, nothing, nothing[:, 0].copy())
         write_position(state, False, position)
 
     running = state.scalars["log_prior"][0], *state.loci["quadratic"]

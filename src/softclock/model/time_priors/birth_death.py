@@ -92,7 +92,7 @@ class BirthDeath(TimePrior):
 
 
 @inline_kernel
-def _saturating(rate: float, time: float) -> float:
+def saturating(rate: float, time: float) -> float:
     return time if rate == 0 else -math.expm1(-rate * time) / rate
 
 
@@ -101,13 +101,13 @@ def log_h(growth: float, sampled_birth: float, age: float) -> float:
     if sampled_birth == 0:
         return growth * age
     floor = math.exp(-growth * age) if growth > 0 else 1.0
-    return -abs(growth) * age - 2 * math.log(floor + sampled_birth * _saturating(abs(growth), age))
+    return -abs(growth) * age - 2 * math.log(floor + sampled_birth * saturating(abs(growth), age))
 
 
 @inline_kernel
 def log_integral(growth: float, width: float, log_h_below: float, log_h_above: float) -> float:
     """Of h between two ages, from its values there; no nearly equal numbers are subtracted."""
-    return (abs(growth) * width + log_h_below + log_h_above) / 2 + math.log(_saturating(abs(growth), width))
+    return (abs(growth) * width + log_h_below + log_h_above) / 2 + math.log(saturating(abs(growth), width))
 
 
 def start_counts(starts: Floats) -> Floats:
@@ -141,10 +141,14 @@ def same_quantile(before: Shape, after: Shape, low: float, high: float, age: flo
 
 
 @inline_kernel
+def sampled_birth_from(growth: float, sampled_birth: float, low: float) -> float:
+    """From `low` on, the kernel has the same form with this in the place of `sampled_birth`."""
+    return sampled_birth / (math.exp(-growth * low) + sampled_birth * saturating(growth, low)) if sampled_birth else 0.0
+
+
+@inline_kernel
 def _odds_terms(shape: Shape, low: float, high: float) -> tuple[float, float]:
-    """From `low` on, the kernel has the same form with another `sampled_birth`."""
-    growth, sampled_birth = shape
-    sampled_birth /= math.exp(-growth * low) + sampled_birth * _saturating(growth, low)
+    growth, sampled_birth = shape[0], sampled_birth_from(shape[0], shape[1], low)
     whole = math.expm1(growth * (high - low))
     return whole, 1 + sampled_birth * whole / growth
 

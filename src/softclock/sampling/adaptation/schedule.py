@@ -47,7 +47,14 @@ ROLES = {
     "variance with effects": (kinds.EFFECTS, 0.5),
     "mu with effects": (kinds.EFFECTS, 0.2),
     "variance with rates": (kinds.SPREAD, 0.4),
+    "trajectory": (kinds.TRAJECTORY, 0.1),
 }
+# Beside trajectories, moves run this many times less often. Those on what a trajectory leaves alone keep their pace,
+# and under the conditional prior so do those that change the order of the calibrated ages.
+RARER, AGES_RARER = 8, 2
+NEVER_RARER = {"substitution", "ridge", "time prior", "trajectory"}
+OF_ORDER = {"age", "jump", "swap", "squeeze"}
+OF_AGES = {"followers", "clade", "slice", "clade jump"}
 FOLLOWED = 0.5  # the shrinkage above which a branch's rate is worth moving with its clade's
 HELD = 4  # a rate's prior variance over the data's, from which the data hold it
 CHEAP_CLADE = 8  # a move that reaches more branches runs less often
@@ -73,11 +80,14 @@ class Schedule:
         self._moves: list[Records] = []
         self._entries: list[Records] = []
         self._n_entries, self._on_ridges = 0, set[int]()
+        self._rarer = np.ones(len(ROLES), np.int64)
         self.every_node = self._for_ages(dict.fromkeys(range(len(self.free_ages.groups)), 1.0))
 
     @property
     def moves(self) -> Records:
-        return _joined(self._moves)
+        moves = _joined(self._moves)
+        moves["period"] *= self._rarer[moves["key"] >> 48]
+        return moves
 
     @property
     def entries(self) -> Records:
@@ -274,6 +284,14 @@ class Schedule:
             self._on_ridges.update(self.free_ages.group_of[np.intersect1d(below, self.tree.parent[below])].tolist())
             moves.append(self._made("ridge", node, locus, **self._append(own["first_branch"] + members, weights)[1]))
         self._moves.append(self._in_preorder(moves))
+
+    def add_trajectory(self) -> None:
+        """It must come last."""
+        self._add("trajectory", repeats=0)
+        of_order = OF_ORDER if self.model.time_prior.conditional else set()
+        for index, role in enumerate(ROLES):
+            if role not in NEVER_RARER | of_order:
+                self._rarer[index] = AGES_RARER if of_order and role in OF_AGES else RARER
 
     def add_ridge_ages(self) -> None:
         """Where only the sum of the lengths above and below a node is known, its age moves best at fixed rates."""

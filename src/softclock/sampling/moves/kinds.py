@@ -26,7 +26,8 @@ from softclock.sampling.posterior.state import record
     EFFECTS,  # the lineage effects, with their variances, mu or sigma2, and no rate
     SUBSTITUTION,  # a substitution parameter
     MEAN,  # mu_bar or sigma2_bar alone
-) = range(18)
+    TRAJECTORY,  # of Hamiltonian Monte Carlo. It is not part of a sweep, and its record only holds its step
+) = range(19)
 # What the lineage effects do in a move on all loci: they follow, keep their white noise, or have it drawn afresh.
 FOLLOWING, GIVEN_DATA, GIVEN_RATES, REDRAWN = range(4)
 MOVE = record(

@@ -51,9 +51,9 @@ def accepts(log_ratio: float, rng: np.random.Generator) -> bool:
 
 
 @inline_kernel
-def _adapt(move: Record, log_ratio: float, gain: float) -> None:
+def adapt(move: Record, log_ratio: float, gain: float, acceptance: float, largest: float) -> None:
     chance = math.exp(min(log_ratio, 0.0)) if log_ratio < math.inf else 0.0
-    move.step = min(move.step * (1 + gain * (chance - TARGET_ACCEPTANCE)), LARGEST_STEP)
+    move.step = min(move.step * (1 + gain * (chance - acceptance)), largest)
 
 
 @inline_kernel
@@ -191,5 +191,6 @@ def sweep(
             state.scalars[0].n_moved = state.scalars[0].n_nodes
             log_ratio += complete(state, move, entries, step, power)
             if gain > 0 and not move.untuned:
-                _adapt(move, log_ratio - OVERLOOKED * _discontinuities(state, move), gain * min(move.period, 2))
+                smooth = log_ratio - OVERLOOKED * _discontinuities(state, move)
+                adapt(move, smooth, gain * min(move.period, 2), TARGET_ACCEPTANCE, LARGEST_STEP)
             close(state, move.first_locus, move.end_locus, accepts(log_ratio, rng))

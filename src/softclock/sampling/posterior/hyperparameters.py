@@ -27,7 +27,7 @@ def update_hyperparameters(state: State) -> float:
     root = state.nodes[scalars.root]
     for each in state.hyperparameters:
         if scalars.rescoring or root.age != root.old_age or each.log_value != each.old_log_value:
-            each.term = _log_prior(each, root.age)
+            each.term = hyperparameter_log_prior(each, root.age)
             change += each.term - each.old_term
     return change
 
@@ -39,7 +39,7 @@ def relative_log(parameter: Record, root_age: float) -> float:
 
 
 @inline_kernel
-def _log_prior(parameter: Record, root_age: float) -> float:
+def hyperparameter_log_prior(parameter: Record, root_age: float) -> float:
     if parameter.is_share:
         return beta_log_density(parameter.first, parameter.second, parameter.log_value)
     log_value = relative_log(parameter, root_age)

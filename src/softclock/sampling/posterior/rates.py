@@ -128,16 +128,20 @@ def sum_over_loci(state: State) -> None:
 
 @inline_kernel
 def update_over_loci(state: State) -> float:
-    root, n_loci, change = state.nodes[state.scalars[0].root], state.loci.size, 0.0
+    root, change = state.nodes[state.scalars[0].root], 0.0
     for prior in state.over_loci:
         total, total_log, log_bar = prior.total, prior.total_log, prior.log_bar
         moved = total != prior.old_total or total_log != prior.old_total_log or log_bar != prior.old_log_bar
         if moved or state.scalars[0].rescoring or (prior.relative and root.touched):
-            if prior.relative:
-                log_age = math.log(root.age)
-                total, total_log, log_bar = total * root.age, total_log + n_loci * log_age, log_bar + log_age
-            prior.term = loci_log_density(
-                prior.shape, prior.rate, prior.concentration, prior.iid, n_loci, total, total_log, log_bar
-            )
+            prior.term = over_loci_log_prior(prior, state.loci.size, total, total_log, root.age)
             change += prior.term - prior.old_term
     return change
+
+
+@inline_kernel
+def over_loci_log_prior(prior: Record, n_loci: int, total: float, total_log: float, root_age: float) -> float:
+    log_bar = prior.log_bar
+    if prior.relative:
+        log_age = math.log(root_age)
+        total, total_log, log_bar = total * root_age, total_log + n_loci * log_age, log_bar + log_age
+    return loci_log_density(prior.shape, prior.rate, prior.concentration, prior.iid, n_loci, total, total_log, log_bar)

@@ -16,10 +16,12 @@ from softclock.arrays import Floats, Ints, Record, Records
 from softclock.jit import bare_kernel, inline_kernel
 
 
-def record(*, changing: str = "", reals: str = "", integers: str = "", flags: str = "") -> np.dtype:
+def record(*, changing: str = "", reals: str = "", integers: str = "", indices: str = "", flags: str = "") -> np.dtype:
+    """`indices` are unsigned, which spares the hottest loops a test for a negative one."""
     twins = [prefix + name for prefix in ("", "old_") for name in changing.split()]
     fields = [(name, "f8") for name in (*twins, *reals.split())]
-    fields += [(name, "i8") for name in integers.split()] + [(name, "?") for name in flags.split()]
+    fields += [(name, "i8") for name in integers.split()] + [(name, "u4") for name in indices.split()]
+    fields += [(name, "?") for name in flags.split()]
     return np.dtype(fields, align=True)
 
 

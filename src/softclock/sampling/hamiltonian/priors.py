@@ -1,0 +1,103 @@
+"""The gradients of the priors on ages and single numbers, by finite differences of the densities themselves."""
+
+import math
+
+from softclock.jit import bare_kernel, inline_kernel
+from softclock.model.calibrations import calibration_log_density
+from softclock.model.time_priors import log_kernel, log_normaliser
+from softclock.sampling.hamiltonian.quantiles import SMALL_STEP
+from softclock.sampling.hamiltonian.state import Hamiltonian
+from softclock.sampling.posterior.hyperparameters import hyperparameter_log_prior
+from softclock.sampling.posterior.rates import over_loci_log_prior
+from softclock.sampling.posterior.state import State
+
+N_CELLS = 64  # between which the log kernel counts as linear; they are even in the square root of the age
+WEIGHT, VALUE = 0, 1  # the rows of the grid
+GROWN = 1 + SMALL_STEP
+AGE_STEP = 1e-8  # calibrations can be very narrow
+
+
+@inline_kernel
+def add_calibrations(state: State, own: Hamiltonian) -> None:
+    for index in range(state.scalars[0].root, state.nodes.size):
+        node = state.nodes[index]
+        if node.calibration >= 0:
+            row, step = state.calibrations[node.calibration], AGE_STEP * node.age
+            change = calibration_log_density(row, node.age + step) - calibration_log_density(row, node.age)
+            own.nodes[index].d_age += change / step
+
+
+@inline_kernel
+def add_hyperparameters(state: State, own: Hamiltonian) -> None:
+    root = state.scalars[0].root
+    age, first = state.nodes[root].age, own.numbers.size - state.hyperparameters.size
+    for index, parameter in enumerate(state.hyperparameters):
+        here = hyperparameter_log_prior(parameter, age)
+        own.nodes[root].d_age += (hyperparameter_log_prior(parameter, age * GROWN) - here) / (age * SMALL_STEP)
+        parameter.log_value += SMALL_STEP
+        own.gradient[first + index] += (hyperparameter_log_prior(parameter, age) - here) / SMALL_STEP
+
+
+@inline_kernel
+def add_priors_over_loci(state: State, own: Hamiltonian) -> None:
+    root, n_loci = state.scalars[0].root, state.loci.size
+    age = state.nodes[root].age
+    for row, prior in enumerate(state.over_loci):
+        first, total, total_log = row * own.first_sigma2, 0.0, 0.0
+        for index in range(first, first + n_loci):
+            total, total_log = total + own.exponentials[index], total_log + own.point[index]
+        here = over_loci_log_prior(prior, n_loci, total, total_log, age)
+        by_log_total = over_loci_log_prior(prior, n_loci, total * GROWN, total_log, age) - here
+        by_total_log = over_loci_log_prior(prior, n_loci, total, total_log + SMALL_STEP, age) - here
+        by_log_age = over_loci_log_prior(prior, n_loci, total, total_log, age * GROWN) - here
+        for index in range(first, first + n_loci):
+            own.gradient[index] += (by_log_total * own.exponentials[index] / total + by_total_log) / SMALL_STEP
+        own.nodes[root].d_age += by_log_age / (age * SMALL_STEP)
+        if prior.iid:
+            prior.log_bar += SMALL_STEP
+            own.gradient[first + n_loci] += (over_loci_log_prior(prior, n_loci, total, total_log, age) - here) / SMALL_STEP
+
+
+@inline_kernel
+def add_time_prior(state: State, own: Hamiltonian) -> None:
+    """Where the calibrations multiply it. The ages are binned, so that few kernels are evaluated however many they are."""
+    scalars, grid, root_age = state.scalars[0], own.grid, own.intervals[0].value
+    for cell in range(N_CELLS + 1):
+        grid[WEIGHT, cell] = 0.0
+    for interval in own.intervals[1:]:
+        place = N_CELLS**2 * interval.value / root_age
+        interval.slot = cell = min(int(math.sqrt(place)), N_CELLS - 1)
+        share = (place - cell * cell) / (2 * cell + 1)
+        grid[WEIGHT, cell] += 1 - share
+        grid[WEIGHT, cell + 1] += share
+    normaliser = _log_normaliser(state, root_age)
+    here = _binned_log_kernels(state, own) + normaliser
+    own.intervals[0].d_value += (_log_normaliser(state, root_age * GROWN) - normaliser) / (root_age * SMALL_STEP)
+    for interval in own.intervals[1:]:
+        rise = grid[VALUE, interval.slot + 1] - grid[VALUE, interval.slot]
+        interval.d_value += rise * N_CELLS**2 / (root_age * (2 * interval.slot + 1))
+    for index in range(scalars.n_time_parameters):
+        parameter, place = state.hyperparameters[index], own.numbers.size - state.hyperparameters.size + index
+        parameter.value *= GROWN
+        own.gradient[place] += (_binned_log_kernels(state, own) + _log_normaliser(state, root_age) - here) / SMALL_STEP
+        parameter.value = own.exponentials[place]
+
+
+@bare_kernel
+def _log_kernel(state: State, age: float) -> float:
+    return log_kernel(state.scalars[0].time_prior, state.time_constants, state.hyperparameters, age)
+
+
+@bare_kernel
+def _log_normaliser(state: State, root_age: float) -> float:
+    at_root = _log_kernel(state, root_age)
+    return log_normaliser(state.scalars[0].time_prior, state.time_constants, state.hyperparameters, root_age, at_root)
+
+
+@bare_kernel
+def _binned_log_kernels(state: State, own: Hamiltonian) -> float:
+    total = 0.0
+    for cell in range(N_CELLS + 1):
+        own.grid[VALUE, cell] = _log_kernel(state, own.intervals[0].value * (cell / N_CELLS) ** 2)
+        total += own.grid[WEIGHT, cell] * own.grid[VALUE, cell]
+    return total

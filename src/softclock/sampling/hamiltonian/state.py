@@ -1,0 +1,76 @@
+"""What a trajectory works on. A field `d_x` is the log density's derivative by `x`."""
+
+from typing import NamedTuple
+
+from softclock.arrays import Floats, Ints, Record, Records
+from softclock.jit import merged_kernel
+from softclock.sampling.posterior.state import record
+
+# Under a log-normal clock, log rates less log mu are a tree of Gaussian steps. Vertex 0 is its root, and is 0.
+VERTEX = record(
+    # variance: of the step from its parent. precision, potential: what the data at and below it show of its value.
+    # share: the step's part of the precision. deviation: the standard one, given its parent and those data.
+    # weight: how far it goes when its compound branch is shifted.
+    reals="variance precision potential share deviation value weight "
+    "d_value d_log_share d_log_variance d_precision d_potential",
+    # The variance is the exponential of coordinate `scale`, times half the duration above `node` unless that is the
+    # root. address: in `State.memory`, or -1 for a latent value. mu: the coordinate that is added there, or -1.
+    indices="parent node scale",
+    integers="address mu",
+)
+# A piece that its locus's likelihood sees.
+PIECE = record(reals="precision length old_share", indices="vertex node")
+# A row of `State.coordinates`, with its pieces. Its `estimate` is of the log length; sums.py has `contraction`.
+BRANCH = record(
+    reals="estimate contraction time length slope shift mean_weight old_mean_weight", indices="start stop mu"
+)
+# A `value` that lies between two earlier ones, or their fallbacks -1, and also between its `floor` and `ceiling`.
+INTERVAL = record(
+    reals="floor ceiling value width ratio d_value share",  # share: of the way through its slot
+    integers="low high node slot",
+    flags="at_floor at_ceiling",
+)
+# From a calibrated age down to the next. The first two numbers are of the birth-death kernel, from its lower end.
+SLOT = record(reals="sampled_birth whole low_age low_quantile width", integers="age quantile")  # intervals at its top
+NODE = record(reals="duration log_duration d_log_duration d_age", integers="interval age_interval")
+
+
+class Hamiltonian(NamedTuple):
+    """Its coordinates are the `numbers`, which are logarithms, then one for each interval, and the vertices' noise."""
+
+    vertices: Records  # parents first, and those with no data at or below them last
+    pieces: Records
+    branches: Records
+    intervals: Records
+    slots: Records  # from the root down
+    nodes: Records
+    point: Floats
+    gradient: Floats
+    momentum: Floats
+    work: Floats
+    exponentials: Floats  # of the numbers
+    noise: Floats
+    noise_gradient: Floats  # less that of the standard normal density, which the drift follows exactly
+    noise_momentum: Floats
+    z: Floats  # the likelihood's coordinates, and the curvature times those
+    product: Floats
+    grid: Floats
+    backup: Floats
+    # The rest is read only.
+    numbers: Ints  # addresses of each mu, mu_bar, each sigma2, sigma2_bar and the hyperparameters, as the model has them
+    first_sigma2: int
+    n_informed: int  # vertices
+    most_steps: int
+    # The metric is diagonal plus low rank: velocity = scales * (1 + directions' . gains . directions) momentum.
+    scales: Floats
+    directions: Floats
+    gains: Floats
+
+    def copy(self) -> "Hamiltonian":
+        own = self._fields[: self._fields.index("numbers")]
+        return self._replace(**{name: getattr(self, name).copy() for name in own})
+
+
+@merged_kernel
+def pieces_of(own: Hamiltonian, branch: Record) -> Records:
+    return own.pieces[branch.start : branch.stop]
