@@ -59,4 +59,4 @@ def gradient_and_hessian(surface: Surface, point: Floats, reach: float = math.in
     near = SparseCurvature.of(first, second, values, n_branches)
     # Rates that vary among sites tie all the lengths together, and most of all leave their overall scale in doubt.
     scale = np.sqrt(abs(near.diagonal()) + abs(gradient) / point + 1 / point**2)
-    return gradient, near.with_far_part(times, point, scale)
+    return gradient, near.thinned(scale).with_far_part(times, point, scale)

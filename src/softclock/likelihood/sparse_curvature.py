@@ -15,10 +15,10 @@ from softclock.errors import AnalysisError
 from softclock.likelihood.curvature import ENTRY, DenseCurvature, Packed, unit_scale
 from softclock.likelihood.lanczos import krylov_projection
 
-FAR_RANK, FAR_PRODUCTS = 8, 12
+FAR_RANK, FAR_PRODUCTS = 6, 10
 CORE = 32  # branches that share a window
-# These three are shares of the diagonal.
-NEGLIGIBLE_FACTOR = 0.01
+# These four are shares of the diagonal.
+NEGLIGIBLE_ENTRY, NEGLIGIBLE_FACTOR = 0.003, 0.01
 ROUNDING_RIDGE, FIRST_RIDGE = 1e-6, 1e-3
 UPWARD_PRODUCTS, MOST_UPWARD, MOST_RIDGES = 40, 4, 200
 
@@ -39,6 +39,14 @@ class SparseCurvature:
         places = np.append(first, second[off]), np.append(second, first[off])
         near = csr_array((np.append(values, values[off]), places))
         return cls(near, np.zeros((0, near.shape[0])), np.zeros(0), n_branches)
+
+    def thinned(self, scale: Floats) -> "SparseCurvature":
+        """Without the branches' smallest entries, which are about half and would only slow the sampler."""
+        rows, columns, values = self._rows, self.near.indices, self.near.data
+        kept = (abs(values) > NEGLIGIBLE_ENTRY * scale[rows] * scale[columns]) | (rows == columns)
+        kept |= np.maximum(rows, columns) >= self.n_branches
+        kept &= rows >= columns
+        return replace(self, near=self.of(rows[kept], columns[kept], values[kept], self.n_branches).near)
 
     def with_far_part(self, times: Callable[[Floats], Floats], direction: Floats, scale: Floats) -> "SparseCurvature":
         """Completed from products with the whole matrix, which it then all but matches in that `direction`.

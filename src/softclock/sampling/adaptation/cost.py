@@ -13,7 +13,7 @@ from softclock.sampling.moves.kinds import QUANTILES, SCALE, SQUEEZE, SWAP, TIME
 from softclock.sampling.moves.rates import LEAST_SHRINKAGE
 
 PER_MOVE, PER_AGE, PER_PIECE, PER_BRANCH, PER_MATRIX_ENTRY = 60e-9, 25e-9, 15e-9, 50e-9, 0.05e-9
-PER_SPARSE_ROW = 30e-9
+PER_SPARSE_ROW = 20e-9
 PER_PARTIAL, PER_TRANSITION = 0.02e-9, 5e-9  # for each pair of states, in each rate class
 
 
