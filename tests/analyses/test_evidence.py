@@ -30,8 +30,12 @@ def by_quadrature(rate_of_prior=20):
     return logsumexp(prior + cell + log_likelihood(2 * ages * rates))
 
 
-def test_two_species_match_quadrature(tmp_path):
-    found = evidence(two_species(tmp_path), vary={"rgene_gamma": ["2 20", "2 2"]}, ess=500, out=tmp_path / "out")
+@pytest.mark.parametrize("method", ["auto", "stones"])
+def test_two_species_match_quadrature(tmp_path, method):
+    vary = {"rgene_gamma": ["2 20", "2 2"]}
+    found = evidence(two_species(tmp_path), vary=vary, method=method, ess=500, out=tmp_path / "out")
+    assert set(found.table["method"]) == {"bridge" if method == "auto" else "stones"}
+    assert np.nansum(found.stones["log_ratio"]) == pytest.approx(found.table["log_evidence"].sum())
     table, truth = found.table, np.array([by_quadrature(20), by_quadrature(2)])
     assert found.converged and (table["se"] < 0.1).all()
     assert (abs(table["log_evidence"] - truth) < 4 * table["se"]).all()
@@ -43,8 +47,9 @@ def test_two_species_match_quadrature(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_standard_error_is_the_scatter_between_seeds(tmp_path):
-    table = evidence(two_species(tmp_path), vary={"seed": range(1, 41)}, ess=200).table
+@pytest.mark.parametrize("method", ["auto", "stones"])
+def test_the_standard_error_is_the_scatter_between_seeds(tmp_path, method):
+    table = evidence(two_species(tmp_path), vary={"seed": range(1, 41)}, method=method, ess=200).table
     scores = (table["log_evidence"] - by_quadrature()) / table["se"]
     assert abs(scores.mean()) < 4 / np.sqrt(40)
     assert stats.chi2.ppf(0.0005, 40) < (scores**2).sum() < stats.chi2.ppf(0.9995, 40)

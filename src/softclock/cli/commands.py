@@ -139,7 +139,9 @@ def _compare(arguments: Namespace) -> int:
 
 def _evidence_arguments(parser: ArgumentParser) -> None:
     add_variants(parser)
-    hint = "use K stones, at the powers (k/K)^5; default: as many as it takes for neighbours to overlap"
+    hint = "auto (the default): bridge sampling, and stepping stones where that is unreliable; stones: always those"
+    parser.add_argument("--method", choices=("auto", "stones"), default="auto", help=hint)
+    hint = "use K stones, at the powers (k/K)^5; default: none, or as many as it takes for neighbours to overlap"
     parser.add_argument("--stones", type=positive, metavar="K", help=hint)
     add_common(parser)
 

@@ -3,16 +3,18 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from softclock.analyses.evidence.result import Evidence
+from softclock.analyses.evidence.result import LARGEST_MISMATCH, LEAST_SHARED, Evidence, MarginalLikelihood
 from softclock.formats.table import printable
 from softclock.reporting.page import Page
 from softclock.reporting.style import GREY, INK, WIDTH
 
-_REFERENCES = (
-    "Xie W, Lewis PO, Fan Y, Kuo L, Chen M-H (2011). Improving marginal likelihood estimation for Bayesian "
+_REFERENCES = {
+    "Meng": "Meng X-L, Wong WH (1996). Simulating ratios of normalizing constants via a simple identity: a theoretical "
+    "exploration. Stat Sin 6:831-860.",
+    "Xie": "Xie W, Lewis PO, Fan Y, Kuo L, Chen M-H (2011). Improving marginal likelihood estimation for Bayesian "
     "phylogenetic model selection. Syst Biol 60:150-160.",
-    "Kass RE, Raftery AE (1995). Bayes factors. J Am Stat Assoc 90:773-795.",
-)
+    "Kass": "Kass RE, Raftery AE (1995). Bayes factors. J Am Stat Assoc 90:773-795.",
+}
 
 
 def plot_evidence(ax: Axes, evidence: Evidence) -> None:
@@ -26,8 +28,13 @@ def plot_evidence(ax: Axes, evidence: Evidence) -> None:
 
 def plot_path(ax: Axes, evidence: Evidence) -> None:
     """The log likelihood at each power, as a loss against the highest that any stone has."""
-    top = max(stone.log_likelihoods.max() for model in evidence.models.values() for stone in model.stones)
-    for label, model in evidence.models.items():
+    models = _by_stones(evidence)
+    if not models:
+        ax.text(0.5, 0.5, 'No stones were needed;\nmethod="stones" asks for them', ha="center", transform=ax.transAxes)
+        ax.set_axis_off()
+        return
+    top = max(stone.log_likelihoods.max() for model in models.values() for stone in model.stones)
+    for label, model in models.items():
         powers = [stone.power for stone in model.stones[1:]]
         losses = [top - np.median(stone.log_likelihoods) for stone in model.stones[1:]]
         ax.loglog(powers, losses, "o-", markersize=2.5, linewidth=0.7, label=printable(label))
@@ -38,13 +45,17 @@ def plot_path(ax: Axes, evidence: Evidence) -> None:
 
 
 def plot_errors(ax: Axes, evidence: Evidence) -> None:
-    """What each step adds to the error."""
-    for model in evidence.models.values():
+    """What each step adds to the error. Bridges, which are one step to a power of 1, are left out beside stones."""
+    for model in (_by_stones(evidence) or evidence.models).values():
         errors = np.sqrt([step.variance for step in model.steps])
-        ax.semilogx([stone.power for stone in model.stones[1:]], errors, "o", markersize=2.5)
+        ax.semilogx([stone.power for stone in model.stones[1:]] or [1], errors, "o", markersize=2.5)
     ax.set(xlabel="Power that the step leads to", ylabel="Standard error of the step")
     _plain_powers(ax)
     ax.set_ylim(0)
+
+
+def _by_stones(evidence: Evidence) -> dict[str, MarginalLikelihood]:
+    return {label: model for label, model in evidence.models.items() if not model.bridges}
 
 
 def _plain_powers(ax: Axes) -> None:
@@ -66,29 +77,74 @@ def build_report(evidence: Evidence) -> Page:
         )
         with page.figure("evidence", "Bars are two standard errors.", (WIDTH, 0.7 + 0.22 * n_models)) as figure:
             plot_evidence(figure.subplots(), evidence)
-    page.heading("Stones")
-    caption = (
-        "Left: the path from the prior to the posterior, which should rise smoothly. Right: where the error arises."
-    )
-    with page.figure("stones", caption, (WIDTH, 3 + 0.08 * n_models)) as figure:
-        left, right = figure.subplots(1, 2)
-        plot_path(left, evidence)
-        plot_errors(right, evidence)
-        figure.legend(loc="outside upper center", ncols=4 if max(map(len, evidence.models)) < 20 else 2)
-    with page.folded("Every stone, as in stones.tsv"):
-        page.table(evidence.stones.dtype.names or (), evidence.stones.tolist())
+    if len(_by_stones(evidence)) < n_models:
+        _add_bridges(page, evidence)
+    if _by_stones(evidence):
+        _add_stones(page, evidence)
     page.heading("Settings")
     for label, model in evidence.models.items():
         with page.folded(label):
             page.preformatted("\n".join(f"{key} = {value}" for key, value in model.analysis.settings.items()))
     page.heading("Methods")
-    counts = sorted({len(model.steps) for model in evidence.models.values()})
-    page.notice(
-        "Marginal likelihoods were estimated in softclock by stepping stones (Xie et al. 2011) on the exact "
-        f"likelihood, with {' to '.join(map(str, dict.fromkeys([counts[0], counts[-1]])))} steps from the prior to the "
-        "posterior. Standard errors are by the delta method, with each step's effective sample size."
-        + " Bayes factors are described on the scale of Kass & Raftery (1995)."
-        * (n_models > 1)
-    )
-    page.bullets(_REFERENCES[: 1 + (n_models > 1)])
+    page.notice(methods := _methods(evidence))
+    page.bullets(reference for author, reference in _REFERENCES.items() if author in methods)
     return page
+
+
+def _add_bridges(page: Page, evidence: Evidence) -> None:
+    page.heading("Bridges")
+    page.paragraph(
+        "Each density is compared with a reference that was fitted to it. Their overlap is 1 if they are the same. A "
+        f"bridge is kept only with {LEAST_SHARED} or more effective draws in the overlap, and a mismatch there of at "
+        f"most {LARGEST_MISMATCH:g} standard errors."
+    )
+    rows = [
+        (
+            label,
+            name,
+            each.n_draws,
+            f"{each.overlap:.3f}",
+            round(each.ess),
+            f"{each.mismatch:.1f}",
+            f"{each.variance**0.5:.3f}",
+        )
+        for label, model in evidence.models.items()
+        if model.bridges
+        for name, each in (("posterior", model.bridges.posterior), ("prior on ages", model.bridges.prior))
+    ]
+    page.table(("model", "density", "draws", "overlap", "effective draws", "mismatch", "S.E."), rows)
+
+
+def _add_stones(page: Page, evidence: Evidence) -> None:
+    page.heading("Stones")
+    models = _by_stones(evidence)
+    for label, model in models.items():
+        if model.why_stones:
+            page.paragraph(f"{printable(label)} needed stepping stones, as {model.why_stones}.")
+    caption = (
+        "Left: the path from the prior to the posterior, which should rise smoothly. Right: where the error arises."
+    )
+    with page.figure("stones", caption, (WIDTH, 3 + 0.08 * len(models))) as figure:
+        left, right = figure.subplots(1, 2)
+        plot_path(left, evidence)
+        plot_errors(right, evidence)
+        figure.legend(loc="outside upper center", ncols=4 if max(map(len, models)) < 20 else 2)
+    with page.folded("Every stone, as in stones.tsv"):
+        page.table(evidence.stones.dtype.names or (), evidence.stones.tolist())
+
+
+def _methods(evidence: Evidence) -> str:
+    counts, ways = sorted(model.n_stones for model in _by_stones(evidence).values()), []
+    if len(counts) < len(evidence.models):
+        ways.append(
+            "by bridge sampling (Meng & Wong 1996) between the posterior and a density fitted to separate draws"
+        )
+    if counts:
+        steps = " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
+        ways.append(f"by stepping stones (Xie et al. 2011), with {steps} steps from the prior to the posterior")
+    return (
+        f"Marginal likelihoods were estimated in softclock on the exact likelihood, {', or else '.join(ways)}. "
+        "Standard errors are by the delta method, with effective sample sizes."
+        + " Bayes factors are described on the scale of Kass & Raftery (1995)."
+        * (len(evidence.models) > 1)
+    )

@@ -46,15 +46,20 @@ def sample_stone(model: Model, power: float, settings: ChainSettings) -> Stone:
 
 
 def step_between(lower: Stone, upper: Stone) -> Step:
-    """The delta method gives the variance, from the effective size of the mean weight."""
-    from arviz_stats.base import array_stats
-
     logs = (upper.power - lower.power) * lower.log_likelihoods
     weights = np.exp(logs - logs.max())
+    variance, ess = log_mean_error(weights)
+    gap = (upper.power - lower.power) * (np.median(upper.log_likelihoods) - np.median(lower.log_likelihoods))
+    return Step(float(logs.max() + np.log(weights.mean())), variance, float(gap), ess)
+
+
+def log_mean_error(weights: Floats) -> tuple[float, float]:
+    """The variance of the log of their mean, by the delta method, and their effective number. They are chain x draw."""
+    from arviz_stats.base import array_stats
+
     spread = weights.var() / weights.mean() ** 2
     size = min(float(array_stats.ess(weights, method="mean")), weights.size) if spread > 1e-20 else weights.size
-    gap = (upper.power - lower.power) * (np.median(upper.log_likelihoods) - np.median(lower.log_likelihoods))
-    return Step(float(logs.max() + np.log(weights.mean())), float(spread / size), float(gap), size / (1 + spread))
+    return float(spread / size), float(size / (1 + spread))
 
 
 def further_powers(stones: Sequence[Stone]) -> list[float]:

@@ -1,4 +1,4 @@
-"""Marginal likelihoods by stepping stones on the exact likelihood, and Bayes factors."""
+"""Marginal likelihoods by bridge sampling or stepping stones on the exact likelihood, and Bayes factors."""
 
 import hashlib
 import logging
@@ -10,12 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from softclock.analyses.compare.variants import Variant, Varied, folder_names, load_variants
-from softclock.analyses.evidence.result import Evidence, MarginalLikelihood
+from softclock.analyses.evidence.bridging import build_bridges, obstacle
+from softclock.analyses.evidence.result import Bridges, Evidence, MarginalLikelihood
+from softclock.analyses.evidence.saved_bridges import read_bridges, write_bridges
 from softclock.analyses.evidence.saved_stones import read_stone, write_stone
 from softclock.analyses.writing import destination_if_asked, write_page, write_tables
-from softclock.config.analysis import Analysis
 from softclock.config.load import load_beside
 from softclock.errors import InputError
+from softclock.formats.table import printable
 from softclock.model.loci import Alignment, Characters
 from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
@@ -27,6 +29,7 @@ from softclock.sampling.stepping_stones import Stone, first_powers, further_powe
 log = logging.getLogger("softclock")
 
 DEFAULT_ESS = 500  # of each stone
+METHODS = ("auto", "stones")
 FIRST_STONES, MOST_STONES, MOST_REFINEMENTS = 8, 2000, 12
 _IDLE_KEYS = ("burnin", "sampfreq", "nsample", "BayesFactorBeta", "sampler")
 
@@ -36,6 +39,7 @@ def evidence(
     *others: str | Path,
     vary: Varied | None = None,
     stones: int | None = None,
+    method: str = "auto",
     write: bool = False,
     out: str | Path | None = None,
     report: bool = True,
@@ -46,9 +50,12 @@ def evidence(
 ) -> Evidence:
     """The marginal likelihood of each control file with each combination of `vary`, as in {"clock": [1, 2, 3]}.
 
-    Stones are added until neighbours overlap, unless `stones` fixes their number. With `write` or `out` each is saved
-    when it is finished, and the same call again samples only those that are missing.
+    It is found by bridge sampling, and by stepping stones where that proves unreliable or `method` is "stones". Stones
+    are added until neighbours overlap, unless `stones` asks for them and fixes their number. With `write` or `out` each
+    bridge or stone is saved when it is finished, and the same call again samples only those that are missing.
     """
+    if method not in METHODS:
+        raise InputError(f"--method: {method!r} is not known; give {' or '.join(METHODS)}")
     if stones is not None and not 1 <= stones <= MOST_STONES:
         raise InputError(f"--stones: give a number from 1 to {MOST_STONES:,}, or leave it to be chosen")
     variants = [_exact(variant) for variant in load_variants((path, *others), vary, overrides)]
@@ -62,12 +69,15 @@ def evidence(
     inputs = [file for analysis in analyses for file in analysis.inputs]
     with destination_if_asked(name, write, out, inputs) as destination, Executor(threads, scheduler) as executor:
         folders = [destination.folder / name if destination else None for name in folder_names(variants)]
-        paths = [_Path(variant.analysis, folder) for variant, folder in zip(variants, folders, strict=True)]
+        paths = [_Path(variant, folder) for variant, folder in zip(variants, folders, strict=True)]
         try:
-            _walk(paths, stones, executor, observe)
+            if method == "auto" and not stones:
+                _bridge(paths, executor, observe)
+            _walk([each for each in paths if not each.bridges], stones, executor, observe)
         except KeyboardInterrupt:
             if destination:
-                log.warning("%d stones are saved; the same command resumes.", sum(len(each.stones) for each in paths))
+                counts = sum(bool(each.bridges) for each in paths), sum(len(each.stones) for each in paths)
+                log.warning("%d bridges and %d stones are saved; the same command resumes.", *counts)
             raise
         found = Evidence({variant.label: each.estimate for variant, each in zip(variants, paths, strict=True)})
         if destination:
@@ -99,9 +109,7 @@ def _exact(variant: Variant) -> Variant:
     settings = {key: value for key, value in analysis.settings.items() if key not in _IDLE_KEYS}
     ess = analysis.chain.ess if "ess" in settings else DEFAULT_ESS
     if idle := [key for key in _IDLE_KEYS if key in analysis.settings]:
-        notices.append(
-            f"Not used here: {', '.join(idle)}. Each stone is sampled to an ESS of {ess}; --ess changes that."
-        )
+        notices.append(f"Not used here: {', '.join(idle)}. The effort is set by an ESS of {ess}; --ess changes that.")
     chain = ChainSettings(analysis.chain.seed, analysis.chain.chains, ess=ess)
     analysis = replace(analysis, chain=chain, route="", settings=settings | {"ess": str(ess)})
     analysis = replace(analysis, model=replace(analysis.model, power=1.0), notices=(*analysis.notices, *notices))
@@ -147,12 +155,16 @@ def _symbol_marks(species: str, symbols: str) -> np.ndarray:
 
 
 class _Path:
-    """One model's stones so far."""
+    """One model's bridges, or its stones so far."""
 
-    def __init__(self, analysis: Analysis, folder: Path | None) -> None:
-        self.analysis, self.stones = analysis, dict[float, Stone]()
+    def __init__(self, variant: Variant, folder: Path | None) -> None:
+        analysis = variant.analysis
+        self.label, self.analysis, self.stones = variant.label, analysis, dict[float, Stone]()
+        self.bridges: Bridges | None = None
+        self.why_stones = ""
         self.key = fingerprint(analysis)
         self.folder = folder and folder / f"stones-{self.key[:12]}-ess{analysis.chain.ess}"
+        self.bridge_file = folder and folder / f"bridge-{self.key[:12]}-ess{analysis.chain.ess}.npz"
 
     def file(self, power: float) -> Path | None:
         return self.folder and self.folder / f"beta{power!r}.npz"
@@ -172,9 +184,48 @@ class _Path:
             write_stone(file, stone)
         self.stones[stone.power] = stone
 
+    def adopt(self, found: Bridges | str) -> None:
+        if isinstance(found, str):
+            log.info("%s: going on by stepping stones, which take longer, as %s.", printable(self.label), found)
+            self.why_stones = found
+        else:
+            self.bridges = found
+
     @property
     def estimate(self) -> MarginalLikelihood:
-        return MarginalLikelihood(self.analysis, tuple(self.stones[power] for power in sorted(self.stones)))
+        stones = tuple(self.stones[power] for power in sorted(self.stones))
+        return MarginalLikelihood(self.analysis, stones, self.bridges, self.why_stones)
+
+
+def _bridge(paths: list[_Path], executor: Executor, observe: Observer | None) -> None:
+    missing, n_recalled = [], 0
+    for path in paths:
+        if reason := obstacle(path.analysis.model):
+            path.adopt(reason)
+        elif path.bridge_file and (saved := read_bridges(path.bridge_file)):
+            path.adopt(saved)
+            n_recalled += bool(path.bridges)
+        else:
+            missing.append(path)
+    if n_recalled:
+        log.info("%d of the %d models had been sampled already.", n_recalled, len(paths))
+    started, tasks = (
+        time.perf_counter(),
+        [(path.analysis.model, path.settings(1), path.settings(0)) for path in missing],
+    )
+    if observe and missing:
+        observe(Status("bridges"))
+    for number, (path, found) in enumerate(zip(missing, executor.map(_build, tasks), strict=True), 1):
+        if path.bridge_file:
+            write_bridges(path.bridge_file, found)
+        path.adopt(found)
+        if observe:  # never the whole, which would end the display while stones may follow
+            left = (time.perf_counter() - started) * (len(missing) / number - 1)
+            observe(Status("bridges", min(number / len(missing), 0.99), left))
+
+
+def _build(task: tuple[Model, ChainSettings, ChainSettings]) -> Bridges | str:
+    return build_bridges(*task)
 
 
 def _walk(paths: list[_Path], n_stones: int | None, executor: Executor, observe: Observer | None) -> None:

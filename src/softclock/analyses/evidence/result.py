@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,18 +15,63 @@ from softclock.runs.verdict import Judged
 from softclock.sampling.stepping_stones import WIDEST_GAP, Step, Stone, step_between
 
 LEAST_WEIGHTS = 10  # effective ones in a step; with fewer its error cannot be trusted
+LEAST_SHARED = 40  # effective draws of each sample of a bridge, where the other lies too
+LARGEST_MISMATCH = 4.0
 _STRENGTHS = ((5, "very strong"), (3, "strong"), (1, "positive"), (0, "slight"))  # Kass & Raftery 1995, in log BF
 _N_PERTURBED = 20_000
+
+
+class Bridge(NamedTuple):
+    """The integral of a density, found by way of a reference that was fitted to it."""
+
+    log_mass: float
+    variance: float
+    overlap: float  # 1 if the two are the same, and 0 if they lie apart
+    ess: float  # of the draws in that overlap, on the side that has fewer
+    mismatch: float  # between the two samples there, in standard errors
+    n_draws: int  # in each sample
+    seed: int
+
+    @property
+    def problem(self) -> str:
+        if not self.ess >= LEAST_SHARED:
+            return f"overlap too little, in {self.ess:.0f} effective draws of {self.n_draws:,}"
+        if not self.mismatch <= LARGEST_MISMATCH:
+            return f"disagree where they overlap, by {self.mismatch:.1f} standard errors"
+        return ""
+
+
+class Bridges(NamedTuple):
+    prior: Bridge  # of the ages, whose order leaves it unnormalised
+    posterior: Bridge
+    mean_log_likelihood: float
+
+    @property
+    def step(self) -> Step:
+        """All the way from the prior to the posterior."""
+        prior, posterior = self.prior, self.posterior
+        log_ratio, variance = posterior.log_mass - prior.log_mass, prior.variance + posterior.variance
+        return Step(log_ratio, variance, math.nan, min(prior.ess, posterior.ess))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MarginalLikelihood:
     analysis: Analysis
-    stones: tuple[Stone, ...]  # by power, from 0 to 1
+    stones: tuple[Stone, ...]  # by power, from 0 to 1; none if there are bridges
+    bridges: Bridges | None = None
+    why_stones: str = ""  # if bridge sampling was given up
+
+    @property
+    def method(self) -> str:
+        return "bridge" if self.bridges else "stones"
+
+    @property
+    def n_stones(self) -> int:
+        return 0 if self.bridges else len(self.steps)
 
     @cached_property
     def steps(self) -> list[Step]:
-        return [step_between(*pair) for pair in pairwise(self.stones)]
+        return [self.bridges.step] if self.bridges else [step_between(*pair) for pair in pairwise(self.stones)]
 
     @property
     def log_evidence(self) -> float:
@@ -38,7 +84,9 @@ class MarginalLikelihood:
 
     @property
     def problem(self) -> str:
-        """Why the estimate cannot be trusted, if it cannot."""
+        """Why the estimate cannot be trusted, if it cannot. Bridges are kept only if it can."""
+        if self.bridges:
+            return ""
         if failed := sum(not stone.converged for stone in self.stones):
             return f"the chains of {failed} of {len(self.stones)} powers did not converge"
         if thin := sum(not (step.ess >= LEAST_WEIGHTS and step.gap <= 3 * WIDEST_GAP) for step in self.steps):
@@ -78,21 +126,25 @@ class Evidence(Judged):
                 "probability": _probabilities(logs),
                 "probability_lower": lower,
                 "probability_upper": upper,
-                "stones": [len(model.steps) for model in models],
+                "stones": [model.n_stones for model in models],
                 "status": ["NOT CONVERGED" if model.problem else "converged" for model in models],
+                "method": [model.method for model in models],
             }
         )
 
     @cached_property
     def stones(self) -> Table:
-        """A row for each model and power, with the step from there to the next."""
+        """A row for each model and power, with the step from there to the next. Bridges make one step from 0 to 1."""
         names = ("model", "beta", "mean_lnL", "log_ratio", "se", "gap", "ess", "seed", "converged")
         rows = []
         for label, model in self.models.items():
-            for stone, step in zip(model.stones, [*model.steps, Step(*[math.nan] * 4)], strict=True):
-                mean = stone.log_likelihoods.mean()
+            stones = [(each.power, each.log_likelihoods.mean(), each.seed, each.converged) for each in model.stones]
+            if model.bridges:
+                prior, posterior, mean = model.bridges
+                stones = [(0.0, math.nan, prior.seed, True), (1.0, mean, posterior.seed, True)]
+            for (power, mean, seed, converged), step in zip(stones, [*model.steps, Step(*[math.nan] * 4)], strict=True):
                 onward = step.log_ratio, math.sqrt(step.variance), step.gap, step.ess
-                rows.append((label, stone.power, mean, *onward, stone.seed, int(stone.converged)))
+                rows.append((label, power, mean, *onward, seed, int(converged)))
         return table_of(dict(zip(names, zip(*rows, strict=True), strict=True)))
 
     @property
@@ -100,7 +152,7 @@ class Evidence(Judged):
         if problems := {label: model.problem for label, model in self.models.items() if model.problem}:
             return "\n".join(printable(f"NOT CONVERGED. {label}: {problem}.") for label, problem in problems.items())
         if len(self.models) == 1:
-            return "Every stone converged. To compare models, name several control files or add --vary."
+            return "The estimate converged. To compare models, name several control files or add --vary."
         best, second = np.sort(self.table, order="log_evidence")[::-1][:2]
         winner, rival = (printable(str(row["model"])) for row in (best, second))
         lead, error = -second["log_bayes_factor"], second["log_bayes_factor_se"]
@@ -113,12 +165,12 @@ class Evidence(Judged):
     def summary_table(self) -> tuple[list[str], list[list[object]]]:
         """A header and rows, for reading."""
         several = len(self.models) > 1
-        header = ["model", "log marginal likelihood", "S.E.", "stones"]
+        header = ["model", "log marginal likelihood", "S.E.", "method"]
         header += ["log Bayes factor", "probability", "95% range"] * several
         rows: list[list[object]] = [
-            [label, f"{log:23.2f}", f"{error:.2f}", n_stones]
+            [label, f"{log:23.2f}", f"{error:.2f}", f"{n_stones} stone{'s' * (n_stones > 1)}" if n_stones else "bridge"]
             + [f"{factor:16.2f}", f"{probability:11.3f}", f"{lower:.3f} to {upper:.3f}"] * several
-            for label, log, error, factor, _, probability, lower, upper, n_stones, _ in self.table.tolist()
+            for label, log, error, factor, _, probability, lower, upper, n_stones, *_ in self.table.tolist()
         ]
         return header, rows
 
