@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -8,9 +9,10 @@ from scipy import signal, stats
 from scipy.special import logsumexp
 
 from softclock.analyses.evidence import bridging, command
-from softclock.analyses.evidence.bridge import bridge_between
+from softclock.analyses.evidence.bridge import bridge_between, problem_of
 from softclock.analyses.evidence.chart import Chart
 from softclock.analyses.evidence.command import evidence
+from softclock.analyses.evidence.rankings import conditional_mass
 from softclock.analyses.evidence.reference import Reference
 from softclock.config.load import load_beside
 from softclock.errors import InputError
@@ -40,7 +42,7 @@ def test_a_bridge_has_an_honest_error():
     rng = np.random.default_rng(1)
     bridges = [gaussian_bridge(rng, 2.0) for _ in range(100)]
     scores = np.array([(each.log_mass - 3) / np.sqrt(each.variance) for each in bridges])
-    assert not any(each.problem for each in bridges)
+    assert not any(problem_of(each) for each in bridges)
     assert abs(scores.mean()) < 4 / np.sqrt(100)
     assert stats.chi2.ppf(0.0005, 100) < (scores**2).sum() < stats.chi2.ppf(0.9995, 100)
 
@@ -48,9 +50,9 @@ def test_a_bridge_has_an_honest_error():
 def test_a_bridge_knows_when_it_fails():
     rng = np.random.default_rng(1)
     for distance in (6, 30, 3000):
-        assert "overlap too little" in gaussian_bridge(rng, distance).problem
-    assert "overlap too little" in bridge_between(rng.normal(size=(4, 500)), np.full(2000, -np.inf), 1).problem
-    assert "disagree" in gaussian_bridge(rng, 2.0, offset=1.0).problem
+        assert "overlap too little" in problem_of(gaussian_bridge(rng, distance))
+    assert "overlap too little" in problem_of(bridge_between(rng.normal(size=(4, 500)), np.full(2000, -np.inf), 1))
+    assert "disagree" in problem_of(gaussian_bridge(rng, 2.0, offset=1.0))
 
 
 def test_a_reference_is_normalised_and_draws_from_its_density():
@@ -96,6 +98,31 @@ def test_the_prior_integrates_to_one(tmp_path, keys):
     model = load_beside(write_analysis(tmp_path, loci=two_loci(20), **keys), {}).model
     step = bridging.build_bridges(replace(model, power=0.0), *(ChainSettings(seed, ess=500) for seed in (1, 2))).step
     assert abs(step.log_ratio) < 4 * np.sqrt(step.variance) < 0.4
+
+
+def test_the_conditional_mass_is_a_sum_over_rankings(tmp_path):
+    newick = "((((a,b)'G(6,10)',c),d)'G(8,10)',((e,f)'G(5,10)',g))'G(10,10)';"
+    model = load_beside(write_analysis(tmp_path, newick, [dict.fromkeys("abcdefg", "ACGT")]), {}).model
+    rng, parent = np.random.default_rng(1), model.tree.parent
+    ages = {node: rng.gamma(each.parameters[0], 0.1, 100_000) for node, each in model.calibrations.items()}
+    counts = sum(
+        (np.diff([ages[node] for node in order if node in ages], axis=0) < 0).all(axis=0)
+        for order in permutations(model.tree.internal)
+        if all(parent[node] in order[:place] for place, node in enumerate(order) if node != model.tree.root)
+    )
+    found = conditional_mass(model, ChainSettings(1, ess=250))
+    error = np.hypot(np.sqrt(found.variance), stats.sem(counts) / counts.mean())
+    assert abs(found.log_mass - np.log(counts.mean())) < 4 * error < 0.1
+
+
+@SLOW
+def test_the_prior_is_bridged_where_counting_fails(tmp_path, monkeypatch):
+    control = write_analysis(tmp_path, BDparas="estimate")
+    counted = evidence(control).table[0]
+    monkeypatch.setattr(bridging, "conditional_mass", lambda *_: None)
+    (bridged,) = evidence(control).models.values()
+    assert bridged.bridges.prior.overlap > 0
+    assert abs(bridged.log_evidence - counted["log_evidence"]) < 4 * np.hypot(bridged.standard_error, counted["se"])
 
 
 def by_drawing_from_the_prior(model, rng, size=40_000):
@@ -156,24 +183,25 @@ def test_stones_take_over_from_a_poor_reference_and_both_are_remembered(tmp_path
     caplog.set_level("INFO", "softclock")
     control = write_analysis(tmp_path, "(a,b)'G(20,20)';", [{name: sequences(100)[name] for name in "ab"}], ess=100)
     options = {"out": tmp_path / "out", "report": False, "threads": 1}
-    good = evidence(control, **options)
+    good = evidence(control, vary={"seed": [1, 3]}, **options)
     for plot in (plot_path, plot_errors):
         plot(Figure().subplots(), good)
 
     monkeypatch.setattr(bridging, "Reference", lambda points, n_leading: Reference(points + 5, n_leading))
-    both = evidence(control, vary={"seed": [1, 2]}, **options | {"out": tmp_path / "both"})
-    assert both.converged and set(both.table["method"]) == {"stones"}
+    monkeypatch.setattr(bridging, "DOUBLINGS", 1)
+    both = evidence(control, vary={"seed": [1, 2]}, **options)
+    assert both.converged and both.table["method"].tolist() == ["bridge", "stones"]
     assert "going on by stepping stones" in caplog.text and "overlap too little" in both.models["seed=2"].why_stones
     errors = np.hypot(both.table["se"], good.table["se"])
     assert (abs(both.table["log_evidence"] - good.table["log_evidence"]) < 4 * errors).all()
 
     monkeypatch.setattr(command, "build_bridges", None)
-    assert evidence(control, **options).table == good.table
-    assert (evidence(control, vary={"seed": [1, 2]}, **options | {"out": tmp_path / "both"}).table == both.table).all()
+    assert (evidence(control, vary={"seed": [1, 2]}, **options).table == both.table).all()
 
     monkeypatch.undo()
-    next((tmp_path / "out").rglob("bridge-*.npz")).write_bytes(b"PK\3\4 cut short")
-    assert evidence(control, **options).table == good.table and "sampled again" in caplog.text
+    next((tmp_path / "out/seed-1").glob("bridge-*.npz")).write_bytes(b"PK\3\4 cut short")
+    assert (evidence(control, vary={"seed": [1, 3]}, **options).table == good.table).all()
+    assert "sampled again" in caplog.text
 
 
 def test_what_bridges_do_not_cover(tmp_path):

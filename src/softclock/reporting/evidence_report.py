@@ -94,25 +94,18 @@ def build_report(evidence: Evidence) -> Page:
 def _add_bridges(page: Page, evidence: Evidence) -> None:
     page.heading("Bridges")
     page.paragraph(
-        "Each density is compared with a reference that was fitted to it. Their overlap is 1 if they are the same. A "
-        f"bridge is kept only with {LEAST_SHARED} or more effective draws in the overlap, and a mismatch there of at "
-        f"most {LARGEST_MISMATCH:g} standard errors."
+        "The marginal likelihood is the posterior's integral over the prior's. A bridge finds an integral by way of a "
+        "reference density that was fitted to other draws; their overlap is 1 if the two are the same. It is kept only "
+        f"with {LEAST_SHARED} or more effective draws in the overlap, and a mismatch there of at most "
+        f"{LARGEST_MISMATCH:g} standard errors."
     )
-    rows = [
-        (
-            label,
-            name,
-            each.n_draws,
-            f"{each.overlap:.3f}",
-            round(each.ess),
-            f"{each.mismatch:.1f}",
-            f"{each.variance**0.5:.3f}",
-        )
-        for label, model in evidence.models.items()
-        if model.bridges
-        for name, each in (("posterior", model.bridges.posterior), ("prior on ages", model.bridges.prior))
-    ]
-    page.table(("model", "density", "draws", "overlap", "effective draws", "mismatch", "S.E."), rows)
+    rows = []
+    for label, model in evidence.models.items():
+        for name, each in zip(("prior on ages", "posterior"), (model.bridges or ())[:2], strict=False):
+            checks = f"{each.overlap:.3f}", f"{each.ess:,.0f}", f"{each.mismatch:.1f}"
+            way = ("counting", "", "", "") if np.isnan(each.overlap) else ("bridge", *checks)
+            rows.append((label, name, f"{each.variance**0.5:.3f}", f"{each.n_draws:,}", *way))
+    page.table(("model", "density", "S.E.", "draws", "by", "overlap", "effective draws", "mismatch"), rows)
 
 
 def _add_stones(page: Page, evidence: Evidence) -> None:

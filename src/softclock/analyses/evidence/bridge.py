@@ -6,14 +6,14 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from softclock.analyses.evidence.result import Bridge
+from softclock.analyses.evidence.result import LARGEST_MISMATCH, LEAST_SHARED, Integral
 from softclock.arrays import Floats
 from softclock.sampling.stepping_stones import log_mean_error
 
 WIDEST_RATIO = 1e6  # a log ratio beyond this, from the median, counts as infinite
 
 
-def bridge_between(sampled: Floats, drawn: Floats, seed: int) -> Bridge:
+def bridge_between(sampled: Floats, drawn: Floats, seed: int) -> Integral:
     """From the log of density over reference: at the chains' draws, chain x draw, and at as many of the reference's.
 
     Each draw is weighed by the chance that it came from the other sample. No weight exceeds 1, so unlike in importance
@@ -25,7 +25,7 @@ def bridge_between(sampled: Floats, drawn: Floats, seed: int) -> Bridge:
     sides = (own - level, expit(level - own) + 1e-100), (other - level, expit(other - level) + 1e-100)
     errors = [log_mean_error(weights) for _, weights in sides]
     overlap = float(sides[0][1].mean())
-    return Bridge(
+    return Integral(
         log_mass=middle + level,
         variance=sum(variance for variance, _ in errors),
         overlap=2 * overlap,
@@ -34,6 +34,15 @@ def bridge_between(sampled: Floats, drawn: Floats, seed: int) -> Bridge:
         n_draws=drawn.size,
         seed=seed,
     )
+
+
+def problem_of(bridge: Integral) -> str:
+    """What its two densities do, if that makes it unreliable."""
+    if not bridge.ess >= LEAST_SHARED:
+        return f"overlap too little, in {bridge.ess:.0f} effective draws of {bridge.n_draws:,}"
+    if not bridge.mismatch <= LARGEST_MISMATCH:
+        return f"disagree where they overlap, by {bridge.mismatch:.1f} standard errors"
+    return ""
 
 
 def _mismatch(*sides: tuple[Floats, Floats]) -> float:

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from softclock.analyses.evidence.bridge import bridge_between
+from softclock.analyses.evidence.bridge import bridge_between, problem_of
 from softclock.analyses.evidence.chart import Chart
 from softclock.analyses.evidence.prior_constants import log_known_mass
+from softclock.analyses.evidence.rankings import conditional_mass
 from softclock.analyses.evidence.reference import Reference
-from softclock.analyses.evidence.result import Bridge, Bridges
+from softclock.analyses.evidence.result import Bridges, Integral
 from softclock.arrays import Floats
 from softclock.likelihood.incremental import pack, propose, workspace
 from softclock.model.specification import Model
@@ -23,7 +24,7 @@ from softclock.sampling.settings import ChainSettings
 PILOT_ESS = 100  # the chains first converge by the usual rule, which also shows how slow they are
 DRAWS_PER_ESS, FEWEST_DRAWS = 2, 800  # in the sample that the reference is fitted to, and again in the bridge's
 DRAWS_PER_TIME = 10  # within the slowest parameter's autocorrelation time
-DOUBLINGS = 3
+DOUBLINGS, PRIOR_DOUBLINGS = 3, 5  # of a sample whose bridge is unreliable; the prior's draws cost far less
 MOST_PARAMETERS, MOST_NUMBERS = 4000, 16_000_000  # the second in one sample, to bound the memory
 
 
@@ -43,20 +44,23 @@ def obstacle(model: Model) -> str:
 def build_bridges(model: Model, posterior: ChainSettings, prior: ChainSettings) -> Bridges | str:
     """Or else the reason why they cannot be trusted."""
     try:
-        ages = _integral(_simplest_prior(model), prior, "prior on ages")[0]
-        return Bridges(ages, *_integral(model, posterior, "posterior"))
+        return Bridges(_mass_of_ages(model, prior), *_integral(model, posterior, "posterior"))
     except _UnfitError as error:
         return str(error)
+    except np.linalg.LinAlgError:
+        return "no reference could be fitted"
 
 
-def _simplest_prior(model: Model) -> Model:
-    """One that loses as much to the order of the ages. The conditional prior loses the same whatever its kernel, as
-    each slot between calibrated ages is normalised, so the uniform kernel will do."""
+def _mass_of_ages(model: Model, settings: ChainSettings) -> Integral:
     prior = prior_of_ages(model)
-    return replace(prior, time_prior=BirthDeath(1, 1, 0)) if model.time_prior.conditional else prior
+    if model.time_prior.conditional:
+        if counted := conditional_mass(model, settings):
+            return counted
+        prior = replace(prior, time_prior=BirthDeath(1, 1, 0))  # any kernel has the same mass, and this is the simplest
+    return _integral(prior, settings, "prior on ages")[0]
 
 
-def _integral(model: Model, settings: ChainSettings, name: str) -> tuple[Bridge, float]:
+def _integral(model: Model, settings: ChainSettings, name: str) -> tuple[Integral, float]:
     """With the mean lnL. A reference is never judged on the draws that it was fitted to, which would flatter it."""
     assert settings.ess
     chains = finished_chains(model, replace(settings, ess=PILOT_ESS))
@@ -65,7 +69,8 @@ def _integral(model: Model, settings: ChainSettings, name: str) -> tuple[Bridge,
     time = chains.progress.iterations * settings.chains / chains.worst_ess
     first = max(DRAWS_PER_ESS * settings.ess, FEWEST_DRAWS)
     most = max(first, MOST_NUMBERS // model.parameters.size)
-    sizes = [first, *(min(first * 2**number, most) for number in range(DOUBLINGS + 1))]
+    doublings = DOUBLINGS if model.has_likelihood else PRIOR_DOUBLINGS
+    sizes = [first, *(min(first * 2**number, most) for number in range(doublings + 1))]
     samples = chains.further_positions(sizes, math.ceil(time / DRAWS_PER_TIME))
     rng, density, positions = np.random.default_rng([settings.seed, 1]), _Density(chains), next(samples)
     with np.errstate(all="ignore"):  # the reference reaches where the posterior is 0
@@ -79,11 +84,11 @@ def _integral(model: Model, settings: ChainSettings, name: str) -> tuple[Bridge,
                 raise _UnfitError(f"no reference could be fitted to its {name}")
             drawn = _at_draws(density, chart, reference, reference.draw(len(points), rng))
             bridge = bridge_between(sampled.reshape(settings.chains, -1), drawn, settings.seed)
-            if not bridge.problem:
+            if not (problem := problem_of(bridge)):
                 mean = float(chains.target.part(positions, "lnL").mean()) if model.has_likelihood else 0.0
                 return bridge._replace(log_mass=bridge.log_mass - log_known_mass(model)), mean
             known = np.vstack([known, points])[-most:]
-    raise _UnfitError(f"its {name} and the reference {bridge.problem}")
+    raise _UnfitError(f"its {name} and the reference {problem}")
 
 
 def _points(chart: Chart, positions: Floats, name: str) -> tuple[Floats, Floats]:
@@ -111,9 +116,10 @@ class _Density:
     def __call__(self, positions: Floats, scored: bool) -> Floats:
         """If `scored`, the positions hold their lnL."""
         target, model, data = self._target, self._target.model, self._data
-        logs = np.full(len(positions), -np.inf)
+        logs, state = np.full(len(positions), -np.inf), self._state.copy()
         for row in np.flatnonzero(np.isfinite(positions).all(axis=1)):
-            logs[row] = evaluate_at(self._state, positions[row])
+            state.memory[:] = self._state.memory  # so that an impossible position cannot spoil the next
+            logs[row] = evaluate_at(state, positions[row])
         if data is None:
             return logs
         if scored:

@@ -219,9 +219,9 @@ def _bridge(paths: list[_Path], executor: Executor, observe: Observer | None) ->
         if path.bridge_file:
             write_bridges(path.bridge_file, found)
         path.adopt(found)
-        if observe:  # never the whole, which would end the display while stones may follow
+        if observe and number < len(missing):  # the whole would end the display, though stones may follow
             left = (time.perf_counter() - started) * (len(missing) / number - 1)
-            observe(Status("bridges", min(number / len(missing), 0.99), left))
+            observe(Status("bridges", number / len(missing), left))
 
 
 def _build(task: tuple[Model, ChainSettings, ChainSettings]) -> Bridges | str:

@@ -20,7 +20,7 @@ from softclock.sampling.posterior.rates import LEAST_SIGMA2
 from softclock.sampling.target import Target
 
 LONGEST = 3.0  # a log length, above the centre's, at which the likelihood is expanded
-BATCH_NUMBERS = 2**17  # in one batch of matrices, which then stays in the processor's cache
+BATCH_NUMBERS, FEW_LOCI = 2**21, 16  # in a batch of matrices for every locus; one locus's should fit the cache
 CENTRE_DRAWS = 200
 
 Settle = Callable[[Gaussians, Floats], Floats]  # gives values to a part of the positions, from its Gaussians
@@ -80,7 +80,7 @@ class RateNoise:
 
     def convert(self, positions: Floats, to_noise: bool) -> Floats:
         """In place, between rates and noise. Returns the log Jacobians of the rates by the noise."""
-        size = 1 + BATCH_NUMBERS // self.target.model.tree.n_nodes**2
+        size = 1 + BATCH_NUMBERS // (self.target.model.tree.n_nodes**2 * max(len(self.data), FEW_LOCI))
         batches = (positions[start : start + size] for start in range(0, len(positions), size))
         return np.concatenate([_Batch(self.target, self.data, batch, to_noise).convert() for batch in batches])
 

@@ -21,29 +21,21 @@ _STRENGTHS = ((5, "very strong"), (3, "strong"), (1, "positive"), (0, "slight"))
 _N_PERTURBED = 20_000
 
 
-class Bridge(NamedTuple):
-    """The integral of a density, found by way of a reference that was fitted to it."""
+class Integral(NamedTuple):
+    """Of a density, by a bridge to a reference that was fitted to it, or else by counting rankings."""
 
     log_mass: float
     variance: float
-    overlap: float  # 1 if the two are the same, and 0 if they lie apart
-    ess: float  # of the draws in that overlap, on the side that has fewer
-    mismatch: float  # between the two samples there, in standard errors
-    n_draws: int  # in each sample
+    ess: float  # a bridge's draws in the overlap, on the side that has fewer; a count's replicates
+    n_draws: int  # on each side
     seed: int
-
-    @property
-    def problem(self) -> str:
-        if not self.ess >= LEAST_SHARED:
-            return f"overlap too little, in {self.ess:.0f} effective draws of {self.n_draws:,}"
-        if not self.mismatch <= LARGEST_MISMATCH:
-            return f"disagree where they overlap, by {self.mismatch:.1f} standard errors"
-        return ""
+    overlap: float = math.nan  # of a bridge: 1 if the two densities are the same, and 0 if they lie apart
+    mismatch: float = math.nan  # between its two samples there, in standard errors
 
 
 class Bridges(NamedTuple):
-    prior: Bridge  # of the ages, whose order leaves it unnormalised
-    posterior: Bridge
+    prior: Integral  # of the ages, whose order leaves it unnormalised
+    posterior: Integral
     mean_log_likelihood: float
 
     @property
@@ -51,7 +43,7 @@ class Bridges(NamedTuple):
         """All the way from the prior to the posterior."""
         prior, posterior = self.prior, self.posterior
         log_ratio, variance = posterior.log_mass - prior.log_mass, prior.variance + posterior.variance
-        return Step(log_ratio, variance, math.nan, min(prior.ess, posterior.ess))
+        return Step(log_ratio, variance, math.nan, posterior.ess)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

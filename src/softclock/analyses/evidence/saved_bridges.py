@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from softclock.analyses.evidence.result import Bridge, Bridges
+from softclock.analyses.evidence.result import Bridges, Integral
 from softclock.runs.archives import Arrays, numbers, read_finished_part, write_archive
 
 FORMAT_VERSION = 1
@@ -26,6 +26,7 @@ def read_bridges(path: Path) -> Bridges | str | None:
 def _restore(saved: Arrays) -> Bridges | str:
     if "reason" in saved:
         return str(saved["reason"])
-    rows = map(Bridge._make, numbers(saved["bridges"], 2, len(Bridge._fields)).tolist())
+    numbers(saved["bridges"][:, : Integral._fields.index("overlap")], 2, None)
+    rows = map(Integral._make, saved["bridges"].tolist())
     prior, posterior = (row._replace(n_draws=int(row.n_draws), seed=int(row.seed)) for row in rows)
     return Bridges(prior, posterior, float(numbers(saved["mean"])))
