@@ -58,7 +58,9 @@ def test_a_bridge_knows_when_it_fails():
 def test_a_reference_is_normalised_and_draws_from_its_density():
     rng = np.random.default_rng(1)
     first = rng.gamma(3, size=2000)
-    reference = Reference(np.column_stack([first, first + rng.normal(size=2000)]), 1)
+    points = np.column_stack([first, first + rng.normal(size=2000)])
+    points[:60] = 12, 11  # as when a chain rests in a tail
+    reference = Reference(points, 1)
     grid = np.stack(np.meshgrid(*[np.arange(-8, 30, 0.05)] * 2), axis=-1).reshape(-1, 2)
     masses, draws = np.exp(reference.log_density(grid)) * 0.05**2, reference.draw(20_000, rng).prod(axis=1)
     assert masses.sum() == pytest.approx(1, abs=0.01)

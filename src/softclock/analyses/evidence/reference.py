@@ -10,6 +10,7 @@ from softclock.arrays import Floats
 
 SCORES = np.array([-2.6, -2.0, -1.4, -0.7, 0.0, 0.7, 1.4, 2.0, 2.6])  # normal scores, at whose quantiles a margin bends
 FEW_SCORES = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
+NARROWEST = 0.2  # of a piece, against a Gaussian's; a chain that rests for a while would make a spike
 LEAST_CORRELATION = 3.5  # in standard errors; weaker ones would add more noise to the fit than they take out
 
 
@@ -37,7 +38,10 @@ class _Margins:
     """For each coordinate, a broken line through its quantiles and their normal scores."""
 
     def __init__(self, points: Floats, scores: Floats) -> None:
-        self._quantiles, self._scores = np.quantile(points, ndtr(scores), axis=0).T, scores
+        quantiles, middle = np.quantile(points, ndtr(scores), axis=0), len(scores) // 2
+        gaps = np.diff(quantiles, axis=0).clip(NARROWEST * np.outer(np.diff(scores), points.std(axis=0)))
+        ends = np.vstack([np.zeros(points.shape[1]), gaps.cumsum(axis=0)])
+        self._quantiles, self._scores = (ends - ends[middle] + quantiles[middle]).T, scores
 
     def to_scores(self, points: Floats) -> tuple[Floats, Floats]:
         """With the log Jacobians."""
