@@ -122,6 +122,11 @@ def bare_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
+def inner_kernel(function: Function) -> Function:
+    """A bare kernel that only kernels call. With a large state, an entry from Python takes longest to compile."""
+    return _compile(function, _nrt=False, no_cpython_wrapper=True)
+
+
 def inline_kernel(function: Function) -> Function:
     """A small bare kernel that only kernels call, and that is compiled into them."""
     return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
@@ -141,7 +146,7 @@ class _CompileNotice(event.Listener):
     """Says once that the wait is for the compiler."""
 
     def on_start(self, _: event.Event) -> None:
-        _say_once(logging.INFO, "Compiling for this machine; this happens once and takes up to a minute.")
+        _say_once(logging.INFO, "Compiling for this machine; this happens once and takes a minute or so.")
 
     def on_end(self, _: event.Event) -> None:
         pass

@@ -10,6 +10,7 @@ from softclock import __version__
 from softclock.config.analysis import SURROGATE, Analysis
 from softclock.config.units import has_dates
 from softclock.formats.findings import counted, listing
+from softclock.likelihood.hessian import MOST_DENSE
 from softclock.model.clocks import MixedClock
 from softclock.model.loci import Characters
 from softclock.model.priors import LocusPrior
@@ -42,8 +43,10 @@ _CALIBRATION_KINDS = {
 }
 _EXPANSION = (
     "The expansion was quadratic in the transformed branch lengths and substitution parameters, with a term in the log "
-    "of each short branch's length. It had the exact second derivatives at their posterior means, as estimated in the "
-    "burn-in, and the exact gradient's mean over the posterior."
+    "of each short branch's length. It was centred on their posterior means, as estimated in the burn-in, or on their "
+    "maximum-likelihood estimates where those lay within a standard error. It had the exact gradient's mean over the "
+    f"posterior, and the exact second derivatives; for a partition of over {MOST_DENSE} branches, those between nearby "
+    "branches and a low-rank approximation to the rest."
 )
 _TRANSFORMS = {
     Transform.NONE: "un",

@@ -19,8 +19,8 @@ from softclock.sampling.adaptation.schedule import carried
 from softclock.sampling.adaptation.surrogate import cut_blocks, first_variances, revise_variances
 from softclock.sampling.diagnostics import Diagnostics
 from softclock.sampling.draws import Draws
-from softclock.sampling.hamiltonian.layout import has_gradient
 from softclock.sampling.hamiltonian.metric import fit_metric
+from softclock.sampling.hamiltonian.scope import shortest_step, suits_trajectories
 from softclock.sampling.iterations import Round
 from softclock.sampling.progress import Progress, Stage
 from softclock.sampling.sampler import Chain, RoundResult, Sampler, Task, advance
@@ -29,10 +29,10 @@ from softclock.sampling.start import start
 from softclock.sampling.target import Target
 from softclock.sampling.tuning import Quadratics, fit_regression, revise_repeats, tuned_state, window_centre
 
-import os; DEBUG = os.environ.get("HD")
 FIRST_WINDOWS, MOST_WINDOWS, SETTLING = (30, 50, 80), 10, 40  # later windows double
 EXPANDED_AFTER = 1  # until this window ends, the exact likelihood's surrogate is sampled without correction
 SETTLED_SHARE, WORST_SHARE = 0.65, 0.85  # of a column's variance between batches when tuning ends: for 99%, and for all
+SLOW_SHARE = 0.7  # the same for the worst column, from which Hamiltonian trajectories are tried
 STALE_MEAN, STALE_WORST = 0.15, 1.0  # squared distances of the surrogate's coordinates, in standard errors
 WINDOW_DRAWS, TILT_DRAWS = 200, 128
 ROUND_SECONDS, BLOCK_ROUND = 0.25, 10
@@ -89,7 +89,9 @@ class Chains:
         )
 
     def _sampler(self, progress: Progress, quadratics: Quadratics) -> Sampler:
-        return Sampler.tuned(self.target, quadratics, progress.centre, progress.regression, progress.repeats, progress.metric)
+        return Sampler.tuned(
+            self.target, quadratics, progress.centre, progress.regression, progress.repeats, progress.metric
+        )
 
     @property
     def finished(self) -> bool:
@@ -217,15 +219,11 @@ class Chains:
         modes = progress.modes
         if modes is None and (modes := self._modes(progress.chains, progress.expansion)) is not None and len(modes) > 1:
             settled = False
-        metric, kept = progress.metric, positions[:, values.shape[1] // 4 :]
-        if DEBUG:
-            import time; odds = np.sort(shares / (1 - shares).clip(0.01)) * progress.iterations / 8
-            print(f"w{window} {progress.iterations} its t={time.process_time():.1f} top10% {odds[-len(odds)//10:].mean():.1f} worst {odds[-1]:.1f} settled {settled} step {progress.steps[-1] if metric is not None else 0:.3f} rank {0 if metric is None else len(metric)-1}")
-        if metric is not None or (window == len(FIRST_WINDOWS) and not out_of_time and ((not settled and DEBUG != "0") or DEBUG == "1") and self._may_leap):
-            state = tuned_state(self.target, self.quadratics.loci, centre)
-            metric = fit_metric(self.target, state, centre, np.concatenate(kept), progress.seed)
-            if progress.metric is None:
-                length, settled = progress.iterations, False
+        kept = positions[:, values.shape[1] // 4 :]
+        slow = window == len(FIRST_WINDOWS) and shares.max() > SLOW_SHARE and not out_of_time
+        metric = self._metric(progress, centre, kept, slow)
+        if (metric is None) != (progress.metric is None):
+            length, settled = FIRST_WINDOWS[-1], False
         done = window >= len(FIRST_WINDOWS) and (settled or out_of_time)
         if done:
             length = max(SETTLING, 0 if self.settings.ess else self.settings.burnin - burnin)
@@ -248,9 +246,17 @@ class Chains:
             log_length_sums=None,
         )
 
-    @property
-    def _may_leap(self) -> bool:
-        return has_gradient(self.target.model) and not self.corrected
+    def _metric(self, progress: Progress, centre: Floats, positions: Floats, slow: bool) -> Floats | None:
+        """Trajectories begin if the other moves prove `slow`, and end if their steps have to be too short."""
+        if progress.metric is None:
+            wanted = slow and not self.corrected and suits_trajectories(self.target.model)
+        else:
+            assert progress.steps is not None
+            wanted = progress.steps[-1] > shortest_step(self.target.model)
+        if not wanted:
+            return None
+        state = tuned_state(self.target, self.quadratics.loci, centre)
+        return fit_metric(self.target, state, centre, positions, progress.seed)
 
     def _modes(self, chains: Iterable[Chain], expansion: Floats | None) -> Floats | None:
         positions = [chain.position for chain in chains]

@@ -16,6 +16,7 @@ from softclock.sampling.moves.kinds import MOVE
 from softclock.sampling.posterior import state as layout
 from softclock.sampling.settings import ChainSettings
 from softclock.sampling.status import ADVISED_ESS, spoken
+from softclock.sampling.stopping import most_draws
 
 START_UP_SECONDS, START_UP_BYTES = 2.0, 300e6
 DENSE_BYTES, SPARSE_BYTES = 56, 15_000  # of a surrogate in the making: for each entry, or for each branch
@@ -97,7 +98,7 @@ def _bytes(model: Model, chain: ChainSettings, threads: int, corrected: bool) ->
     if corrected:
         per_chain = 2 * per_chain + sum(partials)
     n_columns = model.parameters.size if chain.branch_rates else model.parameters.size_without_rates
-    draws = 24 * n_columns * (8 * max(chain.ess, 500) if chain.ess else chain.nsample)
+    draws = 24 * n_columns * (chain.chains * most_draws(chain.ess, chain.chains) if chain.ess else chain.nsample)
     return START_UP_BYTES + shared + (1 + min(threads, chain.chains)) * per_chain + draws
 
 

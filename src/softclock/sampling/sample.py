@@ -9,6 +9,7 @@ from softclock.model.specification import Likelihood, Model
 from softclock.parallel import Executor
 from softclock.sampling.chains import Chains
 from softclock.sampling.draws import Draws
+from softclock.sampling.hamiltonian.scope import suits_trajectories
 from softclock.sampling.settings import ChainSettings
 
 
@@ -32,14 +33,13 @@ def prior_of_ages(model: Model) -> Model:
     )
 
 
-def sample_age_prior(model: Model, seed: int, executor: Executor | None = None, ess: int | None = None) -> Draws:
-    """The effective prior of the ages.
-
-    Without `ess` the effort is fixed at a few seconds. That is ample but for the conditional prior on a large tree,
-    which can mix far more slowly than any posterior.
-    """
-    thinning = max(min(2 + model.tree.n_tips // 40, 1000 // model.tree.n_tips), 1)
-    draws = sample(
-        prior_of_ages(model), ChainSettings(seed, burnin=400, sampfreq=thinning, nsample=4000, ess=ess), executor
+def sample_age_prior(
+    model: Model, seed: int, executor: Executor | None = None, ess: int | None = None, effort: int = 1
+) -> Draws:
+    """The effective prior of the ages. Without `ess`, the usual `effort` is a few seconds."""
+    prior = prior_of_ages(model)
+    thinning = effort * (
+        1 if suits_trajectories(prior) else 2 + min(model.tree.n_tips // 40, 1000 // model.tree.n_tips)
     )
+    draws = sample(prior, ChainSettings(seed, burnin=400, sampfreq=thinning, nsample=4000, ess=ess), executor)
     return replace(draws, columns=draws.columns[: draws.ages.shape[2]], values=draws.ages)

@@ -28,7 +28,8 @@ from softclock.sampling.posterior.update import evaluate_at, write_position
 from softclock.sampling.target import Target
 from softclock.sampling.tuning import Quadratics, tuned_state
 
-MOST_PASSES, MOST_STEPS = 4, 50
+MOST_PASSES = 4
+TRAJECTORY_SWEEPS = 2  # roughly what an iteration with a trajectory costs
 DRIFT_TOLERANCE = 1e-4
 
 
@@ -39,7 +40,7 @@ class Sampler:
     moves: Records
     entries: Records
     passes: int  # through each block, under the exact likelihood
-    sweep_seconds: float  # without a trajectory
+    sweep_seconds: float
     hamiltonian: Hamiltonian | None
 
     @classmethod
@@ -75,13 +76,14 @@ class Sampler:
                 schedule.add_rates(index, state, shrinkages[index], found)
             schedule.add_locus(index, state, couplings)
         schedule.add_ridge_ages()
-        hamiltonian = None if metric is None else new_hamiltonian(target, state, centre, metric, MOST_STEPS)
-        if hamiltonian:
+        seconds, hamiltonian = sweep_seconds(model, schedule.moves, shrinkages), None
+        if metric is not None:
             schedule.add_trajectory()
-        moves = schedule.moves
-        seconds = sweep_seconds(model, moves, shrinkages)
+            seconds, hamiltonian = TRAJECTORY_SWEEPS * seconds, new_hamiltonian(target, state, centre, metric)
         passes = round(likelihood_seconds(model) / seconds) if model.likelihood == Likelihood.EXACT else 1
-        return cls(target, state, moves, schedule.entries, min(max(passes, 1), MOST_PASSES), seconds, hamiltonian)
+        return cls(
+            target, state, schedule.moves, schedule.entries, min(max(passes, 1), MOST_PASSES), seconds, hamiltonian
+        )
 
 
 class Chain(NamedTuple):

@@ -40,6 +40,11 @@ def fewest_draws(ess: int, n_chains: int) -> int:
     return max(-(-FEWEST_DRAWS * ess // n_chains), FEWEST_IN_A_CHAIN)
 
 
+def most_draws(ess: int, n_chains: int) -> int:
+    """In each chain, like `fewest_draws`."""
+    return max(fewest_draws(ess, n_chains) * MOST_DRAWS // FEWEST_DRAWS, MOST_IN_A_CHAIN)
+
+
 def iteration_limit(ess: int, n_chains: int) -> int:
     return MOST_ITERATIONS * max(ess, 1000) // n_chains
 
@@ -51,7 +56,7 @@ def review(progress: Progress, judged: Ints, ess: int) -> Review:
     """
     fewest = fewest_draws(ess, len(progress.chains))
     progress = replace(progress, draws=(progress.values,))
-    while progress.n_draws > max(fewest * MOST_DRAWS / FEWEST_DRAWS, MOST_IN_A_CHAIN):
+    while progress.n_draws > most_draws(ess, len(progress.chains)):
         progress = _thinned(progress)
     values = progress.values
     columns = slowest(values, judged, progress.watched)

@@ -106,11 +106,13 @@ def features(target, positions):
 
 
 def any_hamiltonian(target, state, positions, rng):
-    """With a metric that is not the best, but has a direction that it stretches and one that it shrinks."""
+    """With a metric that is not the best, and has a direction that it stretches and one that it shrinks."""
     size = metric_width(target.model) - 1
     directions = np.linalg.qr(rng.normal(size=(size, 2)))[0].T
-    metric = np.column_stack([np.vstack([rng.uniform(0.05, 0.15, size), directions]), [0, 0.5, -0.4]])
-    return new_hamiltonian(target, state, positions[0], metric, 3)
+    metric = np.column_stack([np.vstack([rng.uniform(0.1, 0.3, (2, size)), directions]), [0, 0, 0.5, -0.4]])
+    milder = state.copy()  # no step would be taken with observations far tighter than the likelihood
+    milder.pieces["precision"] = state.pieces["precision"].clip(0, 12)
+    return new_hamiltonian(target, milder, positions[0], metric)._replace(most_steps=4)
 
 
 def two_modes(target, positions):

@@ -12,7 +12,8 @@ import numpy as np
 
 from softclock.analyses.evidence.gaussians import Gaussians
 from softclock.arrays import Floats
-from softclock.likelihood.exact import curvature
+from softclock.likelihood.hessian import gradient_and_hessian
+from softclock.likelihood.surface import surface_of
 from softclock.model.specification import Model
 from softclock.model.tree import Tree
 from softclock.parallel import stop_if_asked
@@ -31,7 +32,8 @@ class _Data:
 
     def __init__(self, model: Model, index: int, centre: Floats) -> None:
         locus, n_branches = model.loci[index], model.loci[index].tree.n_branches
-        gradient, hessian = curvature(locus, model.substitution, centre[:n_branches], centre[n_branches:])
+        gradient, curvature = gradient_and_hessian(surface_of(locus, model.substitution), centre)
+        hessian = curvature.block(np.arange(len(centre)))
         self.log_centre, self.slope = np.log(centre), model.power * gradient * centre
         values, vectors = np.linalg.eigh(-model.power * hessian * np.outer(centre, centre) - np.diag(self.slope))
         information = (vectors * values.clip(0)) @ vectors.T

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from softclock.jit import bare_kernel, inline_kernel
+from softclock.jit import inline_kernel, inner_kernel
 from softclock.likelihood.approximation import ARCSIN, LOG, SQRT, transformed
 from softclock.sampling.hamiltonian.intervals import place_intervals, pull_back_intervals, read_intervals
 from softclock.sampling.hamiltonian.priors import (
@@ -19,7 +19,14 @@ from softclock.sampling.hamiltonian.quantiles import (
     pull_back_quantiles,
     quantiles_log_factor,
 )
-from softclock.sampling.hamiltonian.rates import ROUGHLY, pass_up, place_informed, pull_back_rates, read_rates, write_rates
+from softclock.sampling.hamiltonian.rates import (
+    ROUGHLY,
+    pass_up,
+    place_informed,
+    pull_back_rates,
+    read_rates,
+    write_rates,
+)
 from softclock.sampling.hamiltonian.state import Hamiltonian, pieces_of
 from softclock.sampling.hamiltonian.sums import add_to_log_length
 from softclock.sampling.posterior.quadratic import multiply_curvature
@@ -27,7 +34,7 @@ from softclock.sampling.posterior.state import State
 from softclock.sampling.posterior.update import evaluate
 
 
-@bare_kernel
+@inline_kernel
 def read_point(state: State, own: Hamiltonian, rng: np.random.Generator) -> float:
     """Returns the log density there."""
     for index, address in enumerate(own.numbers):
@@ -40,7 +47,7 @@ def read_point(state: State, own: Hamiltonian, rng: np.random.Generator) -> floa
     return _log_density(state, own) + read_rates(state, own, rng)
 
 
-@bare_kernel
+@inline_kernel
 def write_point(state: State, own: Hamiltonian, rng: np.random.Generator) -> float:
     """The reverse, which draws nothing. The log density is not finite where the ages are impossible."""
     if not _place(state, own):
@@ -60,7 +67,7 @@ def _log_density(state: State, own: Hamiltonian) -> float:
     return total
 
 
-@bare_kernel
+@inner_kernel
 def _place(state: State, own: Hamiltonian) -> bool:
     """The numbers and the ages, in the state."""
     for index, address in enumerate(own.numbers):
@@ -77,8 +84,8 @@ def _place(state: State, own: Hamiltonian) -> bool:
     return True
 
 
-@bare_kernel
-def find_gradient(state: State, own: Hamiltonian) -> bool:
+@inner_kernel
+def find_gradient(state: State, own: Hamiltonian, step: float) -> bool:
     """False where there is none. The state serves as room, and is left unscored."""
     if not _place(state, own):
         return False
@@ -92,7 +99,7 @@ def find_gradient(state: State, own: Hamiltonian) -> bool:
         _add_likelihood(state, own)
         pull_back_rates(own)
         _pull_back_durations(state, own)
-    add_calibrations(state, own)
+    add_calibrations(state, own, step)
     add_priors_over_loci(state, own)
     add_hyperparameters(state, own)
     if state.scalars[0].conditional:

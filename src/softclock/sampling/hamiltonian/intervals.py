@@ -6,7 +6,7 @@ With nothing above it, it is the log of its height.
 import math
 
 from softclock.arrays import Record, Records
-from softclock.jit import bare_kernel, inline_kernel
+from softclock.jit import inline_kernel, inner_kernel
 from softclock.sampling.hamiltonian.state import Hamiltonian
 
 
@@ -20,7 +20,7 @@ def _low_end(intervals: Records, interval: Record) -> float:
     return low
 
 
-@bare_kernel
+@inner_kernel
 def read_intervals(own: Hamiltonian) -> float:
     """From values to coordinates. Returns the log Jacobian of the reverse."""
     log_jacobian = 0.0

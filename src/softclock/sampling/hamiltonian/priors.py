@@ -2,7 +2,7 @@
 
 import math
 
-from softclock.jit import bare_kernel, inline_kernel
+from softclock.jit import inline_kernel, inner_kernel
 from softclock.model.calibrations import calibration_log_density
 from softclock.model.time_priors import log_kernel, log_normaliser
 from softclock.sampling.hamiltonian.quantiles import SMALL_STEP
@@ -14,17 +14,20 @@ from softclock.sampling.posterior.state import State
 N_CELLS = 64  # between which the log kernel counts as linear; they are even in the square root of the age
 WEIGHT, VALUE = 0, 1  # the rows of the grid
 GROWN = 1 + SMALL_STEP
-AGE_STEP = 1e-8  # calibrations can be very narrow
+LEAST_REACH = 1e-8  # of an age; calibrations can be very narrow
 
 
 @inline_kernel
-def add_calibrations(state: State, own: Hamiltonian) -> None:
+def add_calibrations(state: State, own: Hamiltonian, step: float) -> None:
+    """Averaged over about one step's travel. A force that jumps at a soft bound would need far shorter steps."""
     for index in range(state.scalars[0].root, state.nodes.size):
         node = state.nodes[index]
         if node.calibration >= 0:
-            row, step = state.calibrations[node.calibration], AGE_STEP * node.age
-            change = calibration_log_density(row, node.age + step) - calibration_log_density(row, node.age)
-            own.nodes[index].d_age += change / step
+            interval, row = own.intervals[own.nodes[index].age_interval], state.calibrations[node.calibration]
+            room = min(node.age - interval.floor, interval.ceiling - node.age) / 2
+            reach = min(max(step * interval.spread, LEAST_REACH * node.age), room)
+            rise = calibration_log_density(row, node.age + reach) - calibration_log_density(row, node.age - reach)
+            own.nodes[index].d_age += rise / (2 * reach)
 
 
 @inline_kernel
@@ -55,12 +58,14 @@ def add_priors_over_loci(state: State, own: Hamiltonian) -> None:
         own.nodes[root].d_age += by_log_age / (age * SMALL_STEP)
         if prior.iid:
             prior.log_bar += SMALL_STEP
-            own.gradient[first + n_loci] += (over_loci_log_prior(prior, n_loci, total, total_log, age) - here) / SMALL_STEP
+            own.gradient[first + n_loci] += (
+                over_loci_log_prior(prior, n_loci, total, total_log, age) - here
+            ) / SMALL_STEP
 
 
 @inline_kernel
 def add_time_prior(state: State, own: Hamiltonian) -> None:
-    """Where the calibrations multiply it. The ages are binned, so that few kernels are evaluated however many they are."""
+    """Where the calibrations multiply it. The ages are binned, so that even a large tree needs few kernels."""
     scalars, grid, root_age = state.scalars[0], own.grid, own.intervals[0].value
     for cell in range(N_CELLS + 1):
         grid[WEIGHT, cell] = 0.0
@@ -83,18 +88,18 @@ def add_time_prior(state: State, own: Hamiltonian) -> None:
         parameter.value = own.exponentials[place]
 
 
-@bare_kernel
+@inner_kernel
 def _log_kernel(state: State, age: float) -> float:
     return log_kernel(state.scalars[0].time_prior, state.time_constants, state.hyperparameters, age)
 
 
-@bare_kernel
+@inner_kernel
 def _log_normaliser(state: State, root_age: float) -> float:
     at_root = _log_kernel(state, root_age)
     return log_normaliser(state.scalars[0].time_prior, state.time_constants, state.hyperparameters, root_age, at_root)
 
 
-@bare_kernel
+@inner_kernel
 def _binned_log_kernels(state: State, own: Hamiltonian) -> float:
     total = 0.0
     for cell in range(N_CELLS + 1):

@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from softclock.arrays import Record, Records
-from softclock.jit import bare_kernel, inline_kernel, merged_kernel
+from softclock.jit import inline_kernel, inner_kernel, merged_kernel
 from softclock.model.time_priors import log_mass
 from softclock.model.time_priors.birth_death import GROWTH, SAMPLED_BIRTH, sampled_birth_from, saturating
 from softclock.model.time_priors.estimated import kernel_shape
@@ -29,7 +29,7 @@ def _uncalibrated(own: Hamiltonian) -> Records:
     return own.intervals[2 * own.slots.size - 1 :]
 
 
-@bare_kernel
+@inner_kernel
 def draw_quantiles(state: State, own: Hamiltonian, rng: np.random.Generator) -> None:
     total = 0.0
     for rank in range(own.slots.size):
@@ -91,7 +91,7 @@ def quantiles_log_factor(state: State, own: Hamiltonian) -> float:
     return total
 
 
-@bare_kernel
+@inner_kernel
 def _prepare_slots(state: State, own: Hamiltonian) -> float:
     """Returns the kernel's growth."""
     constants, parameters = state.time_constants, state.hyperparameters

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from softclock.arrays import Record
-from softclock.jit import bare_kernel, inline_kernel
+from softclock.jit import inline_kernel, inner_kernel
 from softclock.sampling.hamiltonian.state import Hamiltonian, pieces_of
 from softclock.sampling.hamiltonian.sums import pull_back_sums, shift_sums
 from softclock.sampling.posterior.state import State
@@ -18,7 +18,7 @@ from softclock.sampling.posterior.state import State
 ROUGHLY, EXACTLY = 1e-4, 1e-12  # how closely sums are shifted, for a gradient and for a trajectory's ends
 
 
-@bare_kernel
+@inner_kernel
 def pass_up(state: State, own: Hamiltonian, n_vertices: int) -> None:
     for index in range(own.exponentials.size):
         own.exponentials[index] = math.exp(own.point[index])
@@ -67,7 +67,7 @@ def _pass_down(own: Hamiltonian, start: int, stop: int) -> None:
         vertex.value = _mean(own, vertex) + vertex.deviation * own.noise[index]
 
 
-@bare_kernel
+@inner_kernel
 def place_informed(own: Hamiltonian, tolerance: float) -> float:
     """The values of the vertices that bear on the data, and the branches' lengths. Returns the sums' log Jacobian."""
     _pass_down(own, 1, own.n_informed)
@@ -107,7 +107,7 @@ def _log_mu(own: Hamiltonian, vertex: Record) -> float:
     return own.point[vertex.mu] if vertex.mu >= 0 else 0.0
 
 
-@bare_kernel
+@inner_kernel
 def _log_factor(own: Hamiltonian, rng: np.random.Generator, draw: bool) -> float:
     """The log Jacobian of the noise, and the latent values' log density given their neighbours."""
     total = 0.0
@@ -132,7 +132,7 @@ def _log_factor(own: Hamiltonian, rng: np.random.Generator, draw: bool) -> float
 
 @inline_kernel
 def pull_back_rates(own: Hamiltonian) -> None:
-    """Add the clock's density and the Jacobian, and carry `d_value` back to the noise, the numbers and the durations."""
+    """Add the clock's density and the Jacobian, and carry `d_value` back to the noise, numbers and durations."""
     informed = own.vertices[: own.n_informed]
     for vertex in informed[1:]:
         residual = vertex.value - informed[vertex.parent].value + vertex.variance / 2

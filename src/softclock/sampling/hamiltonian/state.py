@@ -26,7 +26,8 @@ BRANCH = record(
 )
 # A `value` that lies between two earlier ones, or their fallbacks -1, and also between its `floor` and `ceiling`.
 INTERVAL = record(
-    reals="floor ceiling value width ratio d_value share",  # share: of the way through its slot
+    # spread: its value's standard deviation, as tuned. share: of the way through its slot.
+    reals="floor ceiling spread value width ratio d_value share",
     integers="low high node slot",
     flags="at_floor at_ceiling",
 )
@@ -57,10 +58,13 @@ class Hamiltonian(NamedTuple):
     grid: Floats
     backup: Floats
     # The rest is read only.
-    numbers: Ints  # addresses of each mu, mu_bar, each sigma2, sigma2_bar and the hyperparameters, as the model has them
+    numbers: (
+        Ints  # addresses of each mu, mu_bar, each sigma2, sigma2_bar and the hyperparameters, as the model has them
+    )
     first_sigma2: int
     n_informed: int  # vertices
-    most_steps: int
+    duration: float  # of a trajectory, on average
+    most_steps: int  # likewise
     # The metric is diagonal plus low rank: velocity = scales * (1 + directions' . gains . directions) momentum.
     scales: Floats
     directions: Floats

@@ -7,13 +7,13 @@ shifted by their weights, until the log of the sum has come nearer to its estima
 import math
 
 from softclock.arrays import Record
-from softclock.jit import bare_kernel, inline_kernel
+from softclock.jit import inline_kernel, inner_kernel
 from softclock.sampling.hamiltonian.state import Hamiltonian, pieces_of
 
 MOST_NEWTON_STEPS = 50
 
 
-@bare_kernel
+@inner_kernel
 def shift_sums(own: Hamiltonian, forwards: bool, tolerance: float) -> float:
     """Sets every length. Returns the log Jacobian, up to a constant."""
     log_jacobian = 0.0

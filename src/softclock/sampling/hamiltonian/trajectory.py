@@ -5,21 +5,20 @@ import math
 import numpy as np
 
 from softclock.arrays import Floats, Record
-from softclock.jit import bare_kernel, inline_kernel, vector_kernel
+from softclock.jit import inline_kernel, inner_kernel, merged_kernel, vector_kernel
 from softclock.sampling.hamiltonian.gradient import find_gradient, read_point, write_point
 from softclock.sampling.hamiltonian.state import Hamiltonian
 from softclock.sampling.moves.metropolis import accepts, adapt
 from softclock.sampling.posterior.state import State
 
-DURATION = 2.0  # on average; a standard normal coordinate forgets its start after a quarter turn
 TARGET_ACCEPTANCE, LARGEST_STEP = 0.65, 0.8
 
 
-@bare_kernel
+@merged_kernel
 def follow_trajectory(state: State, own: Hamiltonian, move: Record, gain: float, rng: np.random.Generator) -> None:
     """Its step and duration are random, against resonance, and so that stiff places see some short steps."""
     step = move.step * (0.6 + 0.7 * rng.random())
-    n_steps = 1 + int(min(DURATION / move.step, own.most_steps) * (0.6 + 0.8 * rng.random()))
+    n_steps = 1 + int(min(own.duration / move.step, own.most_steps) * (0.6 + 0.8 * rng.random()))
     _copy(state.memory, own.backup)
     for momentum in (own.momentum, own.noise_momentum):
         for index in range(momentum.size):
@@ -41,12 +40,12 @@ def _kinetic_energy(own: Hamiltonian) -> float:
     return (_dot(own.momentum, own.momentum) + _dot(own.noise_momentum[1:], own.noise_momentum[1:])) / 2
 
 
-@inline_kernel
+@merged_kernel
 def _leapfrog(state: State, own: Hamiltonian, step: float, n_steps: int) -> bool:
     for number in range(n_steps + 1):
         if number:
             _drift(own, step)
-        if not find_gradient(state, own):
+        if not find_gradient(state, own, step):
             return False
         _kick(own, step if 0 < number < n_steps else step / 2)
     return True
@@ -95,7 +94,7 @@ def _add(total: Floats, factor: float, vector: Floats) -> None:
         total[index] += factor * vector[index]
 
 
-@bare_kernel
+@inner_kernel
 def _copy(source: Floats, target: Floats) -> None:
     for index in range(source.size):
         target[index] = source[index]
