@@ -47,7 +47,7 @@ def test_each_route_gives_the_exact_posterior_and_is_extended(route, request, ca
     result = softclock.run(control(), out="out", report=False, ess=600)
     assert result.trusted and json.loads(Path("out/run.json").read_text())["likelihood"] == route
     assert ("went on with the exact likelihood" in " ".join(result.analysis.notices)) == (route == "exact")
-    assert ("at their posterior means" in methods_paragraph(softclock.report("out"))) == (route == "surrogate")
+    assert ("on their posterior means" in methods_paragraph(softclock.report("out"))) == (route == "surrogate")
     exact = softclock.run(control(), usedata=1, ess=2000).draws
     assert result.draws.columns == exact.columns
     for column in exact.columns:
