@@ -126,7 +126,10 @@ def test_a_run_with_trajectories_resumes_to_the_bit(always_slow, tmp_path):
     model = with_made_up_fits(
         ladder(32, clock=3, time_prior=BirthDeath(multiplicative=True)), np.random.default_rng(1), 30
     )
-    settings, path = ChainSettings(2, burnin=300, sampfreq=1, nsample=80, chains=2), tmp_path / "checkpoint.npz"
+    settings, path = (
+        ChainSettings(2, burnin=400, sampfreq=1, nsample=80, chains=2, ess=None),
+        tmp_path / "checkpoint.npz",
+    )
     whole = Chains(model, settings, Executor(2))
     while whole.progress.metric is None and not whole.finished:
         whole.advance()
@@ -144,6 +147,15 @@ def test_trajectories_end_if_their_steps_are_too_short(always_slow, monkeypatch)
     chains, tried = Chains(ladder(32, clock=2), ChainSettings(1, ess=50), Executor(1)), False
     while not chains.finished:
         chains.advance()
-        tried |= chains.sampler.hamiltonian is not None
+        tried |= chains.sampler.hamiltonian.most_steps > 0
     assert tried
-    assert chains.sampler.hamiltonian is None
+    assert chains.sampler.hamiltonian.most_steps == 0
+
+
+def test_a_very_long_chain_gets_no_trajectories(always_slow):
+    chains = Chains(
+        ladder(32, clock=2), ChainSettings(1, burnin=400, sampfreq=100, nsample=20_000, ess=None), Executor(1)
+    )
+    while chains.progress.window < 3:
+        chains.advance()
+    assert chains.progress.metric is None

@@ -33,6 +33,7 @@ FIRST_WINDOWS, MOST_WINDOWS, SETTLING = (30, 50, 80), 10, 40  # later windows do
 EXPANDED_AFTER = 1  # until this window ends, the exact likelihood's surrogate is sampled without correction
 SETTLED_SHARE, WORST_SHARE = 0.65, 0.85  # of a column's variance between batches when tuning ends: for 99%, and for all
 SLOW_SHARE = 0.7  # the same for the worst column, from which Hamiltonian trajectories are tried
+AMPLE_ITERATIONS = 500_000  # a control file that asks for more has no need of trajectories, which cost more each
 STALE_MEAN, STALE_WORST = 0.15, 1.0  # squared distances of the surrogate's coordinates, in standard errors
 WINDOW_DRAWS, TILT_DRAWS = 200, 128
 ROUND_SECONDS, BLOCK_ROUND = 0.25, 10
@@ -249,7 +250,8 @@ class Chains:
     def _metric(self, progress: Progress, centre: Floats, positions: Floats, slow: bool) -> Floats | None:
         """Trajectories begin if the other moves prove `slow`, and end if their steps have to be too short."""
         if progress.metric is None:
-            wanted = slow and not self.corrected and suits_trajectories(self.target.model)
+            ample = not self.settings.ess and self.counted_iterations * self.settings.chains > AMPLE_ITERATIONS
+            wanted = slow and not ample and not self.corrected and suits_trajectories(self.target.model)
         else:
             assert progress.steps is not None
             wanted = progress.steps[-1] > shortest_step(self.target.model)

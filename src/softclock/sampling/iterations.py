@@ -51,7 +51,7 @@ def iterate(
             sweep(state, moves, entries, range(moves.size), number, state.scalars[0].power, plan.gain, rng)
         else:
             _corrected_iteration(state, moves, entries, correction, number, plan.gain, rng)
-        if hamiltonian is not None:
+        if hamiltonian is not None and hamiltonian.most_steps:
             follow_trajectory(state, hamiltonian, moves[moves.size - 1], plan.gain, rng)
         if fossils is not None:
             flip_fossils(state, fossils, rng)

@@ -17,6 +17,7 @@ from softclock.sampling.adaptation.directions import Regression
 from softclock.sampling.adaptation.ridges import ridges
 from softclock.sampling.adaptation.schedule import Schedule
 from softclock.sampling.hamiltonian.layout import new_hamiltonian
+from softclock.sampling.hamiltonian.scope import suits_trajectories
 from softclock.sampling.hamiltonian.state import Hamiltonian
 from softclock.sampling.iterations import Round, iterate
 from softclock.sampling.moves.correction import Correction, propose_locus
@@ -76,7 +77,8 @@ class Sampler:
                 schedule.add_rates(index, state, shrinkages[index], found)
             schedule.add_locus(index, state, couplings)
         schedule.add_ridge_ages()
-        seconds, hamiltonian = sweep_seconds(model, schedule.moves, shrinkages), None
+        seconds = sweep_seconds(model, schedule.moves, shrinkages)
+        hamiltonian = Hamiltonian.idle() if suits_trajectories(model) else None
         if metric is not None:
             schedule.add_trajectory()
             seconds, hamiltonian = TRAJECTORY_SWEEPS * seconds, new_hamiltonian(target, state, centre, metric)
@@ -125,7 +127,7 @@ def advance(sampler: Sampler, exact_data: Any, normaliser: Normaliser | None, ta
     modes = task.modes and task.modes._replace(point=task.modes.point.copy())
     width = max(table.size_without_rates, max(task.columns.values()) + 1) if task.columns else table.size
     draws, sums = np.empty((task.plan.n_draws, width)), np.zeros(len(state.pieces))
-    hamiltonian = sampler.hamiltonian and sampler.hamiltonian.copy()
+    hamiltonian = sampler.hamiltonian.copy() if sampler.hamiltonian and correction is None else None
     iterate(state, moves, sampler.entries, correction, fossils, modes, hamiltonian, task.plan, rng, draws, sums)
     write_position(state, correction is not None, position)
 

@@ -12,7 +12,9 @@ from softclock.sampling.hamiltonian.state import Hamiltonian
 from softclock.sampling.posterior.state import State
 from softclock.sampling.target import Target
 
-DURATION, MOST_STEPS = 2.8, 50  # a standard normal coordinate forgets its start in a quarter turn, 1.6
+# A standard normal coordinate forgets its start in a quarter turn, 1.6. Under the conditional prior, the other moves
+# and the new quantiles between trajectories do as much as a longer one would.
+DURATION, CONDITIONAL_DURATION, MOST_STEPS = 2.8, 1.8, 50
 
 
 def _number_places(model: Model) -> Ints:
@@ -53,7 +55,7 @@ def new_hamiltonian(target: Target, state: State, centre: Floats, metric: Floats
         numbers=state.addresses[places],
         first_sigma2=len(model.loci) + model.rate_prior.iid,
         n_informed=n_informed,
-        duration=DURATION,
+        duration=CONDITIONAL_DURATION if conditional else DURATION,
         most_steps=MOST_STEPS,
         scales=metric[0, :-1].copy(),
         directions=metric[2:, :-1].copy(),

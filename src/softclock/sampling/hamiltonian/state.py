@@ -1,6 +1,8 @@
 """What a trajectory works on. A field `d_x` is the log density's derivative by `x`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from softclock.arrays import Floats, Ints, Record, Records
 from softclock.jit import merged_kernel
@@ -64,11 +66,19 @@ class Hamiltonian(NamedTuple):
     first_sigma2: int
     n_informed: int  # vertices
     duration: float  # of a trajectory, on average
-    most_steps: int  # likewise
+    most_steps: int  # likewise; 0 for no trajectories
     # The metric is diagonal plus low rank: velocity = scales * (1 + directions' . gains . directions) momentum.
     scales: Floats
     directions: Floats
     gains: Floats
+
+    @classmethod
+    def idle(cls) -> "Hamiltonian":
+        """For chains that may get trajectories later, so that their loop is compiled only once."""
+        records = {"vertices": VERTEX, "pieces": PIECE, "branches": BRANCH, "intervals": INTERVAL, "slots": SLOT}
+        parts: dict[str, Any] = {name: np.zeros(0, (records | {"nodes": NODE}).get(name)) for name in cls._fields}
+        parts |= {"grid": np.zeros((0, 0)), "directions": np.zeros((0, 0)), "numbers": np.zeros(0, np.int64)}
+        return cls(**parts | {"first_sigma2": 0, "n_informed": 0, "duration": 0.0, "most_steps": 0})
 
     def copy(self) -> "Hamiltonian":
         own = self._fields[: self._fields.index("numbers")]
