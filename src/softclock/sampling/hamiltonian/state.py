@@ -75,10 +75,11 @@ class Hamiltonian(NamedTuple):
     @classmethod
     def idle(cls) -> "Hamiltonian":
         """For chains that may get trajectories later, so that their loop is compiled only once."""
-        records = {"vertices": VERTEX, "pieces": PIECE, "branches": BRANCH, "intervals": INTERVAL, "slots": SLOT}
-        parts: dict[str, Any] = {name: np.zeros(0, (records | {"nodes": NODE}).get(name)) for name in cls._fields}
+        records = dict(zip(cls._fields, (VERTEX, PIECE, BRANCH, INTERVAL, SLOT, NODE), strict=False))
+        parts: dict[str, Any] = {name: np.zeros(0, records.get(name)) for name in cls._fields}
         parts |= {"grid": np.zeros((0, 0)), "directions": np.zeros((0, 0)), "numbers": np.zeros(0, np.int64)}
-        return cls(**parts | {"first_sigma2": 0, "n_informed": 0, "duration": 0.0, "most_steps": 0})
+        parts |= {"first_sigma2": 0, "n_informed": 0, "duration": 0.0, "most_steps": 0}
+        return cls(**parts)
 
     def copy(self) -> "Hamiltonian":
         own = self._fields[: self._fields.index("numbers")]
