@@ -60,9 +60,7 @@ class Hamiltonian(NamedTuple):
     grid: Floats
     backup: Floats
     # The rest is read only.
-    numbers: (
-        Ints  # addresses of each mu, mu_bar, each sigma2, sigma2_bar and the hyperparameters, as the model has them
-    )
+    numbers: Ints  # addresses of the model's mu, mu_bar, sigma2, sigma2_bar and hyperparameters, in that order
     first_sigma2: int
     n_informed: int  # vertices
     duration: float  # of a trajectory, on average

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from softclock.arrays import Floats, Record
-from softclock.jit import inline_kernel, inner_kernel, merged_kernel, vector_kernel
+from softclock.arrays import Record
+from softclock.jit import inline_kernel, merged_kernel
 from softclock.sampling.hamiltonian.gradient import find_gradient, read_point, write_point
 from softclock.sampling.hamiltonian.state import Hamiltonian
 from softclock.sampling.moves.metropolis import accepts, adapt
 from softclock.sampling.posterior.state import State
+from softclock.sampling.posterior.vectors import add_multiple, copy_range, dot
 
 TARGET_ACCEPTANCE, LARGEST_STEP = 0.65, 0.8
 
@@ -19,7 +20,7 @@ def follow_trajectory(state: State, own: Hamiltonian, move: Record, gain: float,
     """Its step and duration are random, against resonance, and so that stiff places see some short steps."""
     step = move.step * (0.6 + 0.7 * rng.random())
     n_steps = 1 + int(min(own.duration / move.step, own.most_steps) * (0.6 + 0.8 * rng.random()))
-    _copy(state.memory, own.backup)
+    copy_range(state.memory, own.backup, 0, own.backup.size)
     for momentum in (own.momentum, own.noise_momentum):
         for index in range(momentum.size):
             momentum[index] = rng.standard_normal()
@@ -31,13 +32,13 @@ def follow_trajectory(state: State, own: Hamiltonian, move: Record, gain: float,
     if gain > 0:
         adapt(move, log_ratio, 2 * gain, TARGET_ACCEPTANCE, LARGEST_STEP)
     if not accepts(log_ratio, rng):
-        _copy(own.backup, state.memory)
+        copy_range(own.backup, state.memory, 0, own.backup.size)
 
 
 @inline_kernel
 def _kinetic_energy(own: Hamiltonian) -> float:
     """The root of the vertices has no noise."""
-    return (_dot(own.momentum, own.momentum) + _dot(own.noise_momentum[1:], own.noise_momentum[1:])) / 2
+    return (dot(own.momentum, own.momentum) + dot(own.noise_momentum[1:], own.noise_momentum[1:])) / 2
 
 
 @merged_kernel
@@ -56,14 +57,14 @@ def _kick(own: Hamiltonian, step: float) -> None:
     for index in range(own.work.size):
         own.work[index] = own.gradient[index] * own.scales[index]
     _stretch(own)
-    _add(own.momentum, step, own.work)
-    _add(own.noise_momentum, step, own.noise_gradient)
+    add_multiple(own.momentum, own.work, step)
+    add_multiple(own.noise_momentum, own.noise_gradient, step)
 
 
 @inline_kernel
 def _drift(own: Hamiltonian, step: float) -> None:
     """The noise turns as it would under a standard normal density (Shahbaba et al. 2014), so its size sets no limit."""
-    _copy(own.momentum, own.work)
+    copy_range(own.momentum, own.work, 0, own.work.size)
     _stretch(own)
     for index in range(own.work.size):
         own.point[index] += step * own.scales[index] * own.work[index]
@@ -77,24 +78,4 @@ def _drift(own: Hamiltonian, step: float) -> None:
 def _stretch(own: Hamiltonian) -> None:
     """The directions are orthonormal."""
     for index in range(own.gains.size):
-        _add(own.work, own.gains[index] * _dot(own.directions[index], own.work), own.directions[index])
-
-
-@vector_kernel
-def _dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for index in range(first.size):
-        total += first[index] * second[index]
-    return total
-
-
-@vector_kernel
-def _add(total: Floats, factor: float, vector: Floats) -> None:
-    for index in range(total.size):
-        total[index] += factor * vector[index]
-
-
-@inner_kernel
-def _copy(source: Floats, target: Floats) -> None:
-    for index in range(source.size):
-        target[index] = source[index]
+        add_multiple(own.work, own.directions[index], own.gains[index] * dot(own.directions[index], own.work))

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softclock.arrays import Floats, Ints, Record, Records
-from softclock.jit import bare_kernel, inline_kernel, vector_kernel
+from softclock.jit import bare_kernel, inline_kernel
 from softclock.likelihood.approximation import transformed
 from softclock.sampling.posterior.state import State, touch_coordinate
+from softclock.sampling.posterior.vectors import add_multiple, dot
 
 
 @inline_kernel
@@ -42,7 +43,7 @@ def update_quadratic(state: State, index: int) -> float:
                 origin = _row_origin(locus, row)
                 slope = state.gradient[row] + state.curvature[origin + row] * shift / 2
                 if row > lowest:
-                    slope += _dot(state.curvature[origin + lowest : origin + row], state.shift[lowest:row])
+                    slope += dot(state.curvature[origin + lowest : origin + row], state.shift[lowest:row])
                 change += shift * slope
     locus.quadratic += change
     return change
@@ -59,7 +60,7 @@ def end_shifts(state: State, keep: bool) -> None:
             if locus.sparse:
                 _add_sparse_row(locus, row, moved, state.near_entries, state.curvature, state.gradient, shift)
             else:
-                _add_row(state.gradient[first:end], state.curvature[origin + first : origin + end], shift)
+                add_multiple(state.gradient[first:end], state.curvature[origin + first : origin + end], shift)
         state.shift[row] = 0.0
 
 
@@ -74,11 +75,11 @@ def multiply_curvature(state: State, index: int, z: Floats, out: Floats) -> None
         if locus.sparse:
             out[row] = _sparse_dot(coordinate, state.near_entries, z)
         else:
-            out[row] = _dot(state.curvature[origin + first : origin + end], own)
+            out[row] = dot(state.curvature[origin + first : origin + end], own)
     for factor in range(locus.end_factor - locus.first_factor):
         origin = _row_origin(locus, first + factor)
         entries = state.curvature[origin + first : origin + end]
-        _add_row(out[first:end], entries, _sign(locus, factor) * _dot(entries, own))
+        add_multiple(out[first:end], entries, _sign(locus, factor) * dot(entries, own))
 
 
 @inline_kernel
@@ -168,17 +169,3 @@ def _add_sparse_row(
     for factor in range(locus.end_factor - locus.first_factor):
         entry = factors[_row_origin(locus, locus.first_branch + factor) + row]
         gradient[locus.first_factor + factor] += _sign(locus, factor) * entry * shift
-
-
-@vector_kernel
-def _dot(row: NDArray[np.float32], vector: Floats) -> float:
-    total = 0.0
-    for column in range(row.size):
-        total += row[column] * vector[column]
-    return total
-
-
-@vector_kernel
-def _add_row(gradient: Floats, row: NDArray[np.float32], scale: float) -> None:
-    for column in range(row.size):
-        gradient[column] += row[column] * scale

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from softclock.arrays import Floats, Ints, Record, Records
 from softclock.jit import bare_kernel, inline_kernel
+from softclock.sampling.posterior.vectors import copy_range
 
 
 def record(*, changing: str = "", reals: str = "", integers: str = "", indices: str = "", flags: str = "") -> np.dtype:
@@ -139,29 +140,23 @@ def keep_or_undo(_: Any, changed: Any, keep: Any) -> Any:
     return types.void(changed, types.boolean), emit
 
 
-@inline_kernel
-def _copy(source: Any, target: Any, start: int, stop: int) -> None:
-    for index in range(start, stop):
-        target[index] = source[index]
-
-
 @bare_kernel
 def copy_state(source: State, target: State, first_locus: int, end_locus: int) -> None:
     """A backup, from before many moves that are to be judged as one."""
     n_nodes = source.nodes.size
     first, end = source.loci[first_locus].first_branch, source.loci[end_locus - 1].end
-    _copy(source.scalars, target.scalars, 0, 1)
-    _copy(source.over_loci, target.over_loci, 0, source.over_loci.size)
-    _copy(source.hyperparameters, target.hyperparameters, 0, source.hyperparameters.size)
-    _copy(source.lineages, target.lineages, 0, source.lineages.size)
-    _copy(source.nodes, target.nodes, 0, n_nodes)
-    _copy(source.counted_ages, target.counted_ages, 0, n_nodes)
-    _copy(source.knots, target.knots, 0, source.knots.size)
-    _copy(source.loci, target.loci, first_locus, end_locus)
-    _copy(source.pieces, target.pieces, first_locus * n_nodes, end_locus * n_nodes)
-    _copy(source.coordinates, target.coordinates, first, end)
-    _copy(source.gradient, target.gradient, first, end)
-    _copy(
+    copy_range(source.scalars, target.scalars, 0, 1)
+    copy_range(source.over_loci, target.over_loci, 0, source.over_loci.size)
+    copy_range(source.hyperparameters, target.hyperparameters, 0, source.hyperparameters.size)
+    copy_range(source.lineages, target.lineages, 0, source.lineages.size)
+    copy_range(source.nodes, target.nodes, 0, n_nodes)
+    copy_range(source.counted_ages, target.counted_ages, 0, n_nodes)
+    copy_range(source.knots, target.knots, 0, source.knots.size)
+    copy_range(source.loci, target.loci, first_locus, end_locus)
+    copy_range(source.pieces, target.pieces, first_locus * n_nodes, end_locus * n_nodes)
+    copy_range(source.coordinates, target.coordinates, first, end)
+    copy_range(source.gradient, target.gradient, first, end)
+    copy_range(
         source.gradient, target.gradient, source.loci[first_locus].first_factor, source.loci[end_locus - 1].end_factor
     )
 
