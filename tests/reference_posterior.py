@@ -51,6 +51,17 @@ def log_time_prior(model, ages, calibrations=None, process=None):
     return total
 
 
+def log_ratio_prior(model, ages, odds, exponent, scale):
+    tree = model.tree
+    total = sum(float(calibration.log_density(ages[node])) for node, calibration in model.calibrations.items())
+    for node in tree.internal[1:]:
+        tips = [ages[tree.names.index(tip)] for tip in tree.tips_of(node)]
+        height, stem = ages[node] - max(tips), ages[tree.parent[node]] - ages[node]
+        law = stats.fisk(1 / scale, scale=odds * math.log(len(tips)) ** exponent)
+        total += law.logpdf(height / stem) + math.log((height + stem) / stem**2)
+    return total
+
+
 def _log_serial(model, ages, nodes):
     tree, process, node = model.tree, model.time_prior, nodes[0]
     birth, death, rho, psi = process.birth, process.death, process.sampling, process.psi

@@ -15,6 +15,7 @@ from softclock.model.loci import BranchFit, Locus, LocusTree
 from softclock.model.parameters import Role
 from softclock.model.priors import Beta, Gamma, LocusPrior
 from softclock.model.specification import Likelihood, Model
+from softclock.model.time_priors import AgeRatios
 
 SIX = "(((a,b),c),((d,e),f));"
 NAMES = [clock.name for clock in CLOCKS]  # so that a new clock is tested with the others
@@ -72,7 +73,9 @@ def draw_ages(model, rng):
 def draw_position(model, rng, ages=None):
     """From the prior, or with the ages given."""
     tree, n_loci, given = model.tree, len(model.loci), {}
-    if ages is None:
+    if ages is None and isinstance(model.time_prior, AgeRatios):
+        ages, given = draw_ratio_ages(model, rng)
+    elif ages is None:
         ages, given = draw_birth_death_ages(model, rng) if model.time_prior.parameters else (draw_ages(model, rng), {})
     parts = {"ages": ages[tree.root :], "sigma2": np.zeros(n_loci)}
     for name, prior in (("mu", model.rate_prior), ("sigma2", model.clock.sigma2_prior)):
@@ -122,6 +125,23 @@ def draw_birth_death_ages(model, rng):
             growth = rates.birth - rates.death
             ages[list(group)] = np.log1p(growth / (1 / mass - rates.sampling * rates.birth)) / growth
         if tree.durations(ages)[tree.upward].min() > 0:
+            return ages, logs
+
+
+def draw_ratio_ages(model, rng):
+    """With the logs of that prior's parameters. Calibrations below the root are met by rejection."""
+    tree, floors = model.tree, model.free_ages.floors
+    inner = {node: each for node, each in model.calibrations.items() if node != tree.root}
+    peaks = {node: each.log_density(np.linspace(0.001, 2, 2000)).max() + 0.01 for node, each in inner.items()}
+    while True:
+        ages = floors.copy()
+        ages[tree.root] = model.calibrations[tree.root].quantile(rng.random())
+        logs = {row.name: draw_parameter(row, 1.0, rng) for row in model.time_prior.parameters}
+        odds, exponent, scale = np.exp(np.concatenate(list(logs.values())))
+        for node in tree.internal[1:]:
+            drawn = odds * np.log(len(tree.tips_of(node))) ** exponent * np.exp(rng.logistic(0, scale))
+            ages[node] += (ages[tree.parent[node]] - floors[node]) * drawn / (1 + drawn)
+        if np.log(rng.random()) < sum(each.log_density(ages[node]) - peaks[node] for node, each in inner.items()):
             return ages, logs
 
 

@@ -12,7 +12,7 @@ from softclock.likelihood.exact import log_likelihood
 from softclock.model.priors import Gamma
 from softclock.model.specification import Likelihood
 from softclock.model.substitution import Substitution
-from softclock.model.time_priors import EstimatedBirthDeath
+from softclock.model.time_priors import AgeRatios, EstimatedBirthDeath
 from softclock.sampling.sample import sample
 from softclock.sampling.settings import ChainSettings
 from softclock.sampling.target import Target
@@ -24,6 +24,7 @@ CASES = {name: {} for name in NAMES} | {
     "mixed": {"calibrations": FOSSILS, "time_prior": EstimatedBirthDeath()},
     "one locus": {"clock": "mixed", "subsets": [None], "time_prior": EstimatedBirthDeath(0.3, multiplicative=True)},
     "dated tips": {"clock": "mixed", "tip_ages": TIP_AGES, "time_prior": EstimatedBirthDeath(multiplicative=True)},
+    "ratios": {"clock": "mixed", "calibrations": FOSSILS, "time_prior": AgeRatios()},
 }
 
 

@@ -10,7 +10,7 @@ from softclock.jit import kernel
 from softclock.model.calibrations import Calibration
 from softclock.model.priors import Gamma
 from softclock.model.specification import FossilError, Transform
-from softclock.model.time_priors import BirthDeath, EstimatedBirthDeath, SerialBirthDeath
+from softclock.model.time_priors import AgeRatios, BirthDeath, EstimatedBirthDeath, SerialBirthDeath
 from softclock.parallel import Executor
 from softclock.runs.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from softclock.sampling.chains import Chains
@@ -33,6 +33,7 @@ CASES = {
     "mixed": {"clock": "mixed", "time_prior": ESTIMATED, "transform": Transform.LOG},
     "one locus": {"clock": "mixed", "time_prior": EstimatedBirthDeath(), "subsets": [[0, 1, 3, 5]]},
     "multiplicative": {"clock": 3, "time_prior": replace(ESTIMATED, multiplicative=True), "transform": Transform.NONE},
+    "ratios": {"clock": "mixed", "time_prior": AgeRatios(), "tip_ages": TIP_AGES},
     "dated, braced": {
         "clock": 2,
         "time_prior": SerialBirthDeath(2, 1, 0, psi=1),

@@ -10,6 +10,8 @@ from pathlib import Path
 from softclock.config.analysis import Analysis
 from softclock.config.data import OWN_HEADING
 from softclock.config.load import Needs, load_settings
+from softclock.config.priors import ESTIMATED_RATES_KEYS
+from softclock.config.scaled_priors import suits_ratios
 from softclock.errors import InputError
 from softclock.formats.alignments import looks_like_dna, read_blocks
 from softclock.formats.control import Control
@@ -41,7 +43,7 @@ _COMMENTS = {
     "alpha_gamma": "gamma prior on the shape of gamma rates",
     "clock": "how rates vary: "
     + ", ".join(f"{each.key()} ({each.name})" if each.number else each.name for each in CLOCKS),
-    "BDparas": "birth and death rates, for uncalibrated ages; add the sampled fraction if known",
+    "BDparas": "uncalibrated ages: estimate [sampled fraction] for birth and death rates; ratios for a large tree",
     "rgene_gamma": "gamma prior on the mean rate per unit of time",
     "sigma2_gamma": "gamma prior on how much rates vary among branches",
     "ess": "sample until every parameter has this effective size",
@@ -105,6 +107,8 @@ def init(
     analysis = load_settings(name, settings | {"usedata": 0}, Needs.DATA)
     model = analysis.model
     settings = _parameter_priors(analysis) | settings
+    if suits_ratios(model) and chosen.keys().isdisjoint(("BDparas", "fossilerror", *ESTIMATED_RATES_KEYS)):
+        settings["BDparas"] = "ratios"
     root = model.calibrations.get(model.tree.root)
     if complete := root is not None and root.kind != "L":
         analysis = load_settings(name, settings)

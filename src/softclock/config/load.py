@@ -257,7 +257,7 @@ class _Loader:
         if fossil_error and (not model.root_age or model.root_age.kind == "L"):
             control.refuse("fossilerror", "the root's fossil may be wrong, so it needs a fallback; add RootAge = <max")
         if fossil_error and time_prior.parameters and not time_prior.conditional and not (dated or braced):
-            control.refuse("fossilerror", "with estimated rates it needs the conditional prior; remove BDparas's flag")
+            control.refuse("fossilerror", "it needs fixed rates or the conditional prior; write BDparas = estimate")
         if dated and fossils.n_fossils:
             self.findings.warn("The calibrations are used together with the tips' dates. (MCMCtree would drop them.)")
         self.findings.raise_problems()

@@ -8,12 +8,13 @@ from softclock.formats.text import NUMBER, excerpt
 from softclock.model.clocks import CLOCKS, Clock, MixedClock
 from softclock.model.priors import Beta, Gamma, LocusPrior
 from softclock.model.specification import FossilError
-from softclock.model.time_priors import BirthDeath, EstimatedBirthDeath, Flat, SerialBirthDeath, TimePrior
+from softclock.model.time_priors import AgeRatios, BirthDeath, EstimatedBirthDeath, Flat, SerialBirthDeath, TimePrior
 
 _RANGE = (1e-30, 1e30)
 _ESTIMATE = re.compile(r"(?:auto|estimated?)(?![a-z])[\s,]*+(.*)", re.IGNORECASE | re.DOTALL)
-_FORM = "estimate [sampling] [conditional or multiplicative], or birth death sampling [psi] with the same flags"
-_OF_ESTIMATED_RATES = ("diversification_gamma", "turnover_beta")
+_RATIOS = re.compile(r"ratios?(?![a-z])[\s,]*+(.*)", re.IGNORECASE | re.DOTALL)
+_FORM = "estimate [sampling] [conditional or multiplicative], birth death sampling [psi] with the same flags, or ratios"
+ESTIMATED_RATES_KEYS = ("diversification_gamma", "turnover_beta")
 
 
 def _positive(control: Control, key: str, most: int, form: str) -> list[float] | None:
@@ -65,8 +66,12 @@ def read_time_prior(control: Control, *, dated: bool, calibrated: bool, braced: 
         control.choose("BDparas", "estimate")
     if estimated := _ESTIMATE.fullmatch(control.text("BDparas")):
         return _read_estimated(control, estimated[1].replace(",", " ").lower().split(), dated=dated, braced=braced)
-    for key in filter(control.states, _OF_ESTIMATED_RATES):
-        control.warn(key, f"{key} is not used, as the birth and death rates are fixed; add BDparas = estimate.")
+    of_ratios = _RATIOS.fullmatch(control.text("BDparas"))
+    for key in filter(control.states, ESTIMATED_RATES_KEYS):
+        reason = "this prior has no birth and death rates" if of_ratios else "the birth and death rates are fixed"
+        control.warn(key, f"{key} is not used, as {reason}; write BDparas = estimate.")
+    if of_ratios:
+        return _read_ratios(control, of_ratios[1], braced=braced) or usual
     if braced and not dated:
         if "BDparas" in control:
             control.warn("BDparas", "with duplication = 1 uncalibrated ages have a flat prior; BDparas is not used.")
@@ -95,6 +100,16 @@ def read_time_prior(control: Control, *, dated: bool, calibrated: bool, braced: 
     if dated or psi:  # without fossils MCMCtree takes the prior of dated tips, with all of them at age 0
         return SerialBirthDeath(birth, death, sampling, psi=psi)
     return BirthDeath(birth, death, sampling, multiplicative=flag == "m")
+
+
+def _read_ratios(control: Control, rest: str, *, braced: bool) -> AgeRatios | None:
+    if rest and not "multiplicative".startswith(rest.lower()):
+        control.refuse("BDparas", f"cannot read `{excerpt(rest)}` after ratios; write BDparas = ratios")
+    elif braced:
+        control.refuse("BDparas", "braced nodes have no one parent to take a ratio to; write BDparas = estimate")
+    else:
+        return AgeRatios()
+    return None
 
 
 def _read_estimated(control: Control, words: list[str], *, dated: bool, braced: bool) -> EstimatedBirthDeath:

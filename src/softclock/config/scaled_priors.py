@@ -8,7 +8,7 @@ from softclock.config.rate_scale import USUAL_HEIGHT, least_depth, mean_height, 
 from softclock.formats.control import Control
 from softclock.model.priors import LocusPrior
 from softclock.model.specification import Likelihood, Model
-from softclock.model.time_priors import BirthDeath
+from softclock.model.time_priors import BirthDeath, EstimatedBirthDeath
 
 # Below its mean such a gamma is all but flat in the log rate. So the mean is set above any rate that the fossils allow,
 # with room for the changes that saturation hides from the tree's height.
@@ -16,12 +16,25 @@ RATE_SHAPE, RATE_MARGIN = 0.1, 3
 CONTRADICTION = 30  # the factor between a prior's mean and what the tree implies that is pointed out
 USUAL_SIGMA2 = 0.2  # from root to tip
 MANY_UNITS = 10  # a deeper tree is not in the unit that customary priors assume
+LARGE_TREE = 200  # tips; docs/benchmarks.md has the study
 YOUNG, ABSURDLY_YOUNG = 0.1, 0.01  # the median age under BDparas, as a share of the root's
+
+
+def suits_ratios(model: Model) -> bool:
+    """Better than an estimated birth-death process does."""
+    free = model.constraints.tip_ages is None and not model.constraints.braces and not model.fossil_error
+    return free and model.tree.n_tips > LARGE_TREE
 
 
 def with_scaled_priors(control: Control, model: Model) -> Model:
     if isinstance(model.time_prior, BirthDeath):
         _review_birth_death(control, model, model.time_prior)
+    if isinstance(model.time_prior, EstimatedBirthDeath) and model.uses_data and suits_ratios(model):
+        control.warn(
+            "BDparas",
+            f"the clades of a tree of {model.tree.n_tips:,} tips seldom diversify alike, and one birth-death process "
+            "then bends their dates. BDparas = ratios gives each its own scale, and is faster.",
+        )
     model = replace(model, clock=with_lineage_prior(control, model.clock))
     if model.clock.relaxed and not control.states("sigma2_gamma"):
         model = replace(model, clock=replace(model.clock, sigma2_prior=_sigma2_prior(control, model)))

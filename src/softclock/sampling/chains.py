@@ -15,7 +15,7 @@ from softclock.sampling import stopping
 from softclock.sampling.adaptation.cost import likelihood_seconds
 from softclock.sampling.adaptation.modes import find_modes, fit_mode, is_in_conflict, modes_of
 from softclock.sampling.adaptation.residuals import Residuals
-from softclock.sampling.adaptation.schedule import carried
+from softclock.sampling.adaptation.roles import carried
 from softclock.sampling.adaptation.surrogate import cut_blocks, first_variances, revise_variances
 from softclock.sampling.diagnostics import Diagnostics
 from softclock.sampling.draws import Draws
@@ -36,6 +36,7 @@ SLOW_SHARE = 0.7  # the same for the worst column, from which Hamiltonian trajec
 AMPLE_ITERATIONS = 500_000  # a control file that asks for more has no need of trajectories, which cost more each
 STALE_MEAN, STALE_WORST = 0.15, 1.0  # squared distances of the surrogate's coordinates, in standard errors
 WINDOW_DRAWS, TILT_DRAWS = 200, 128
+FAR_FROM_END = 1.5
 ROUND_SECONDS, BLOCK_ROUND = 0.25, 10
 
 
@@ -197,10 +198,19 @@ class Chains:
         elif progress.stage == Stage.SETTLING:
             self.progress = self._first_sampling(progress)
         elif self.settings.ess:
-            self.progress, self.worst_ess, self.diagnostics = stopping.review(progress, self.judged, self.settings.ess)
-            self.reviewed_at = progress.iterations
+            self._review(progress, self.settings.ess)
         else:
             self.progress = progress
+
+    def _review(self, progress: Progress, ess: int) -> None:
+        """A slow age may show only in more draws than the burn-in had. So while the end is far, effort still shifts."""
+        (progress, worst_ess, found), sampler = stopping.review(progress, self.judged, ess), self.sampler
+        if progress.end > FAR_FROM_END * progress.iterations and not self.corrected:
+            shares = stopping.batch_shares(progress.values)
+            progress = replace(progress, repeats=revise_repeats(self.target, progress.repeats, shares, 1.0))
+            sampler = self._sampler(progress, self.quadratics)
+        self.sampler, self.progress, self.worst_ess, self.diagnostics = sampler, progress, worst_ess, found
+        self.reviewed_at = progress.iterations
 
     def _retuned(self, progress: Progress) -> Progress:
         assert progress.log_length_sums is not None
@@ -235,7 +245,7 @@ class Chains:
             regression=fit_regression(self.target, kept),
             metric=metric,
             modes=modes,
-            repeats=revise_repeats(self.target, progress.repeats, shares) if window > 2 else progress.repeats,
+            repeats=revise_repeats(self.target, progress.repeats, shares, 0.5) if window > 2 else progress.repeats,
             stage=Stage.SETTLING if done else Stage.TUNING,
             window=window,
             burnin=burnin,

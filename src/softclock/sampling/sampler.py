@@ -16,6 +16,7 @@ from softclock.sampling.adaptation.cost import likelihood_seconds, sweep_seconds
 from softclock.sampling.adaptation.directions import Regression
 from softclock.sampling.adaptation.ridges import ridges
 from softclock.sampling.adaptation.schedule import Schedule
+from softclock.sampling.adaptation.slots import hindered_groups
 from softclock.sampling.hamiltonian.layout import new_hamiltonian
 from softclock.sampling.hamiltonian.scope import suits_trajectories
 from softclock.sampling.hamiltonian.state import Hamiltonian
@@ -63,7 +64,8 @@ class Sampler:
         schedule = Schedule(target)
         schedule.add_ages(target.ages(centre), regression, repeats)
         if model.time_prior.conditional and len(model.calibrations) > 1:
-            schedule.add_squeezes(precisions.sum(axis=0))
+            schedule.add_squeezes(target.ages(centre), precisions.sum(axis=0))
+            schedule.add_ranks(hindered_groups(model, target.ages(centre), regression) if regression else [])
         schedule.add_whole_tree(regression)
         schedule.add_time_prior(precisions.sum(axis=0))
         if model.lineage_variances:

@@ -17,7 +17,7 @@ from softclock.sampling.adaptation.surrogate import surrogate
 from softclock.sampling.posterior.state import State
 from softclock.sampling.target import Target
 
-MOST_REPEATS = 12
+MOST_REPEATS = 32
 
 
 class Quadratics(NamedTuple):
@@ -96,15 +96,16 @@ def window_centre(target: Target, positions: Floats, log_lengths: Floats) -> Flo
     return centre
 
 
-def revise_repeats(target: Target, repeats: Floats, shares: Floats) -> Floats:
+def revise_repeats(target: Target, repeats: Floats, shares: Floats, gain: float) -> Floats:
     """The slowest age decides when a run ends, so the few that lag far behind the rest get more tries.
 
-    `shares` is how much of each column's variance lies between batches. The repeats go halfway, as it is noisy.
+    `shares` is how much of each column's variance lies between batches. The logs of the repeats go `gain` of
+    the way to where no age would lag.
     """
     shares = shares[target.model.free_ages.leaders - target.model.tree.root].clip(1e-3, 0.9)
     slowness = repeats * shares / (1 - shares)
     usual = max(1.5 * np.median(slowness), np.quantile(slowness, 0.85))
-    return np.sqrt(repeats * slowness / usual).clip(1, MOST_REPEATS)
+    return (repeats * (slowness / (usual * repeats)) ** gain).clip(1, MOST_REPEATS)
 
 
 def log_heights(target: Target, positions: Floats) -> Floats:

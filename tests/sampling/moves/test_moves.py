@@ -11,11 +11,12 @@ import pytest
 from small_models import NAMES, SIX, draw_position, model_of, with_made_up_fits
 
 from softclock.model.priors import Gamma
-from softclock.model.time_priors import EstimatedBirthDeath
+from softclock.model.time_priors import AgeRatios, EstimatedBirthDeath
 from softclock.parallel import Executor
 from softclock.sampling.adaptation.directions import Regression
 from softclock.sampling.adaptation.modes import fit_mode, modes_of
-from softclock.sampling.adaptation.schedule import ROLES, Schedule
+from softclock.sampling.adaptation.roles import ROLES
+from softclock.sampling.adaptation.schedule import Schedule
 from softclock.sampling.hamiltonian.layout import metric_width, new_hamiltonian
 from softclock.sampling.iterations import Round, iterate
 from softclock.sampling.moves.kinds import EFFECTS, LINEAGE
@@ -28,7 +29,7 @@ OF_RELAXED_CLOCKS = {"length", "ridge", "rate", "all rates", "sigma2", "spread",
 OF_RELAXED_CLOCKS |= {"age on a ridge"}
 OF_RATES = {"time prior", "time prior with ages"}
 OF_EFFECTS = {role for role, (kind, _) in ROLES.items() if kind in (LINEAGE, EFFECTS)} | {"variance with rates"}
-OF_KNOTS = {"squeeze", "swap", "knots with mu"}
+OF_KNOTS = {"squeeze", "swap", "knots with mu", "wide squeeze", "ranks"}
 # Substitution parameters need the exact likelihood: test_calibration_by_simulation.py has them.
 LEFT_OUT = {clock: OF_RATES | OF_EFFECTS for clock in NAMES} | {
     "strict": OF_RATES | OF_EFFECTS | OF_RELAXED_CLOCKS | {"trajectory"},
@@ -37,6 +38,7 @@ LEFT_OUT = {clock: OF_RATES | OF_EFFECTS for clock in NAMES} | {
     "one locus": set(),  # the same, with no independent effect and an unknown sampled fraction
     "constrained": OF_KNOTS | OF_EFFECTS | {"slice"},  # dated tips, a braced pair and estimated rates, all at once
     "constrained, mixed": OF_KNOTS | {"slice"},
+    "ratios": OF_KNOTS,  # with dated tips
 }
 CASES = [
     (case, role) for case in LEFT_OUT for role in (*ROLES, "modes") if role not in {"substitution", *LEFT_OUT[case]}
@@ -52,6 +54,9 @@ def setting(clock):
     if clock.startswith("constrained"):
         given = {"tip_ages": TIP_AGES, "braces": ((8, 10),), "time_prior": EstimatedBirthDeath(multiplicative=True)}
         model = model_of(SIX, None, subsets, "mixed" if "mixed" in clock else 3, iid=True, **given)
+    elif clock == "ratios":
+        given = {"tip_ages": TIP_AGES, "time_prior": AgeRatios()}
+        model = model_of(SIX, {7: fossils[7], 8: fossils[8]}, subsets, "mixed", iid=True, **given)
     elif clock in ("mixed", "one locus"):
         process = EstimatedBirthDeath(0.3 * (clock == "mixed"), diversification_prior=Gamma(2, 1))
         model = model_of(SIX, fossils, subsets, "mixed", iid=True, time_prior=process)
@@ -68,11 +73,13 @@ def setting(clock):
 
     parents = np.array([-1, 0, 1, 0, 3])[:n_ages]
     regression = Regression(parents, rng.uniform(0.7, 1.2, n_ages), np.full(n_ages, 0.1), rng.normal(-1, 0.3, n_ages))
-    schedule = Schedule(target)
-    schedule.add_ages(np.array([0] * 6 + [1, 0.6, 0.3, 0.6, 0.3]), regression, np.array([1, 2, 1, 4, 1])[:n_ages])
-    schedule.add_squeezes(np.zeros(11))
+    schedule, ages = Schedule(target), np.array([0] * 6 + [1, 0.6, 0.3, 0.6, 0.3])
+    schedule.add_ages(ages, regression, np.array([1, 2, 1, 4, 1])[:n_ages])
+    schedule.add_ranks([[8], [10], [8, 10]] if model.time_prior.conditional else [])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("softclock.sampling.adaptation.schedule.LARGE_TREE", 0)
+        patch.setattr("softclock.sampling.adaptation.schedule.WIDER", 2)
+        schedule.add_squeezes(ages, np.zeros(11))
         schedule.add_whole_tree(regression)
     schedule.add_time_prior(np.zeros(11))
     if model.lineage_variances:

@@ -11,7 +11,7 @@ from softclock.likelihood.approximation import Quadratic
 from softclock.model.loci import BranchFit
 from softclock.model.priors import Beta, Gamma
 from softclock.model.specification import Transform
-from softclock.model.time_priors import BirthDeath, EstimatedBirthDeath, Flat, SerialBirthDeath
+from softclock.model.time_priors import AgeRatios, BirthDeath, EstimatedBirthDeath, Flat, SerialBirthDeath
 from softclock.sampling.posterior.update import evaluate_at, write_position
 from softclock.sampling.target import Target
 
@@ -76,9 +76,11 @@ def log_prior(model, position):
     """In the coordinates of a position."""
     target, exp, tree = Target(model), model.parameters.split(np.exp(position)), model.tree
     ages, process, total = target.ages(position), model.time_prior, 0.0
-    if process.parameters:
-        process = reference.fixed_rates(process, *(exp[row.name][0] for row in process.parameters))
-    total += reference.log_time_prior(model, ages, process=process)
+    sampled = [exp[row.name][0] for row in process.parameters]
+    if isinstance(process, AgeRatios):
+        total += reference.log_ratio_prior(model, ages, *sampled)
+    else:
+        total += reference.log_time_prior(model, ages, process=sampled and reference.fixed_rates(process, *sampled))
     total += reference.log_prior_over_loci(model.rate_prior, exp["mu"], exp.get("mu_bar"))
     total += sum(reference.log_hyperprior(row, exp[row.name][0], ages[tree.root]) for row in model.hyperparameters)
     effects = np.zeros(tree.n_nodes)
@@ -121,6 +123,11 @@ def test_priors_that_are_relative_to_the_roots_age(iid):
 def test_estimated_birth_and_death_rates(rates, multiplicative):
     process = EstimatedBirthDeath(rates[0], multiplicative, rates[1], Beta(2, 3))
     assert_prior_up_to_a_constant(model_of(SIX, FOSSILS, clock="mixed", time_prior=process))
+
+
+@pytest.mark.parametrize("tip_ages", [None, np.array([0.1, 0, 0.2, 0.05, 0.15, 0])], ids=["living", "dated"])
+def test_the_prior_on_ratios(tip_ages):
+    assert_prior_up_to_a_constant(model_of(SIX, FOSSILS, clock="mixed", time_prior=AgeRatios(), tip_ages=tip_ages))
 
 
 def test_the_density_of_ages_given_the_root_and_the_number_of_tips():

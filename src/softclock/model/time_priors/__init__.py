@@ -5,9 +5,10 @@ from softclock.model.time_priors.base import TimePrior
 from softclock.model.time_priors.birth_death import BirthDeath
 from softclock.model.time_priors.estimated import EstimatedBirthDeath
 from softclock.model.time_priors.flat import Flat
+from softclock.model.time_priors.ratios import AgeRatios
 from softclock.model.time_priors.serial import SerialBirthDeath
 
-TIME_PRIORS: tuple[type[TimePrior], ...] = (Flat, SerialBirthDeath, EstimatedBirthDeath, BirthDeath)
+TIME_PRIORS: tuple[type[TimePrior], ...] = (Flat, SerialBirthDeath, EstimatedBirthDeath, BirthDeath, AgeRatios)
 
 log_kernel = dispatcher(TIME_PRIORS, "log_kernel")
 log_normaliser = dispatcher(TIME_PRIORS, "log_normaliser")

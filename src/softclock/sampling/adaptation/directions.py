@@ -33,6 +33,14 @@ class Regression:
         on_parent = ((above * heights).mean(axis=0) / ((above * above).mean(axis=0) + 1e-12)).clip(0, 3)
         return cls(parent, on_parent, ((heights - on_parent * above) ** 2).mean(axis=0) + 1e-12, on_mu.clip(-3, 3))
 
+    @property
+    def variances(self) -> Floats:
+        """Given the mean log mu. Parents must come first, as they do where no age is shared."""
+        variances = self.residual.tolist()
+        for child, parent in enumerate(self.parent.tolist()):
+            variances[child] += self.on_parent[child] ** 2 * variances[parent] if parent >= 0 else 0.0
+        return np.array(variances)
+
 
 def _precision(regression: Regression) -> tuple[list[float], list[dict[int, float]]]:
     """The diagonal of the precision matrix, and its other entries with their signs turned."""

@@ -6,67 +6,19 @@ from typing import Any
 import numpy as np
 
 from softclock.arrays import Floats, Ints, Records
-from softclock.model.time_priors import EstimatedBirthDeath
+from softclock.model.time_priors import AgeRatios, EstimatedBirthDeath
 from softclock.sampling.adaptation.directions import Regression, directions, smooth_mu_slopes
+from softclock.sampling.adaptation.roles import ROLES, how_often, periods_beside_trajectories
 from softclock.sampling.moves import kinds
 from softclock.sampling.posterior.state import State
 from softclock.sampling.target import Target
 
-# What each move is for, with its kind and first step. A role's place here is part of the keys in checkpoints.
-ROLES = {
-    "age": (kinds.SLIDE, 0.5),
-    "followers": (kinds.STRETCH, 0.05),
-    "clade": (kinds.STRETCH, 0.05),
-    "slice": (kinds.WARP, 0.3),
-    "jump": (kinds.JUMP, 1.0),
-    "clade jump": (kinds.JUMP, 1.0),
-    "tree jump": (kinds.JUMP, 1.0),
-    "squeeze": (kinds.SQUEEZE, 0.2),
-    "whole tree": (kinds.STRETCH, 0.05),
-    "ages with mu": (kinds.STRETCH, 0.05),
-    "length": (kinds.LENGTH, 2.0),
-    "ridge": (kinds.RIDGE, 2.0),
-    "rate": (kinds.RATE, 1.0),
-    "mu": (kinds.SCALE, 0.2),
-    "all rates": (kinds.SCALE, 0.02),
-    "sigma2": (kinds.SCALE, 0.3),
-    "spread": (kinds.SPREAD, 0.3),
-    "every mu": (kinds.SCALE, 0.1),
-    "every sigma2": (kinds.SPREAD, 0.2),
-    "mu_bar": (kinds.MEAN, 0.5),
-    "sigma2_bar": (kinds.MEAN, 0.5),
-    "substitution": (kinds.SUBSTITUTION, 0.2),
-    "swap": (kinds.SWAP, 1.2),
-    "time prior": (kinds.TIME_PRIOR, 0.3),
-    "knots with mu": (kinds.KNOTS, 0.05),
-    "age on a ridge": (kinds.SLIDE, 0.5),
-    "time prior with ages": (kinds.QUANTILES, 0.3),
-    "lineage": (kinds.LINEAGE, 1.5),
-    "clade lineage": (kinds.LINEAGE, 1.0),
-    "new effects": (kinds.EFFECTS, 1.0),
-    "variance with effects": (kinds.EFFECTS, 0.5),
-    "mu with effects": (kinds.EFFECTS, 0.2),
-    "variance with rates": (kinds.SPREAD, 0.4),
-    "trajectory": (kinds.TRAJECTORY, 0.1),
-}
-# Beside trajectories, moves run this many times less often. Those on what a trajectory leaves alone keep their pace,
-# and under the conditional prior so do those that change the order of the calibrated ages.
-RARER, AGES_RARER = 8, 2
-NEVER_RARER = {"substitution", "ridge", "time prior", "trajectory"}
-OF_ORDER = {"age", "jump", "swap", "squeeze"}
-OF_AGES = {"followers", "clade", "slice", "clade jump"}
 FOLLOWED = 0.5  # the shrinkage above which a branch's rate is worth moving with its clade's
 HELD = 4  # a rate's prior variance over the data's, from which the data hold it
 CHEAP_CLADE = 8  # a move that reaches more branches runs less often
+WIDER = 3  # the factor between the reaches of squeezes
+RANK_TRIES = 1.6
 SLICE_NODES, FEW_CHANGES, MANY_KNOTS, LARGE_TREE = 4, 3, 20, 100
-
-
-def carried(keys: Ints, values: Floats, moves: Records, defaults: Floats) -> Floats:
-    """What was tuned for the moves with these keys, laid out for a new schedule."""
-    _, old, new = np.intersect1d(keys, moves["key"], assume_unique=True, return_indices=True)
-    found = defaults.copy()
-    found[new] = values[old]
-    return found
 
 
 class Schedule:
@@ -79,14 +31,16 @@ class Schedule:
         self.clade_size = 2 * np.ptp(self.tree.tip_range, axis=1) - 1
         self._moves: list[Records] = []
         self._entries: list[Records] = []
-        self._n_entries, self._on_ridges = 0, set[int]()
+        self._n_entries, self._on_ridges, self._tries = 0, set[int](), np.ones(self.tree.n_nodes)
         self._rarer = np.ones(len(ROLES), np.int64)
         self.every_node = self._for_ages(dict.fromkeys(range(len(self.free_ages.groups)), 1.0))
 
     @property
     def moves(self) -> Records:
         moves = _joined(self._moves)
-        moves["period"] *= self._rarer[moves["key"] >> 48]
+        frequencies = moves["repeats"] / (moves["period"] * self._rarer[moves["key"] >> 48])
+        for name, values in how_often(frequencies).items():
+            moves[name] = values
         return moves
 
     @property
@@ -131,16 +85,17 @@ class Schedule:
         depth = [0] * tree.n_nodes
         for node in tree.internal[1:]:
             depth[node] = depth[tree.parent[node]] + 1
-        tries = np.append(repeats.round(), 1)[self.free_ages.group_of]  # by node
+        tries = self._tries = np.append(repeats, 0)[self.free_ages.group_of]
         for group, node in enumerate(self.free_ages.leaders.tolist()):
             calibration = self.model.calibrations.get(node)
             # Bounds, and the conditional prior's discontinuities, keep a calibrated node's steps short.
-            self._add("age", group, repeats=tries[node] + bool(calibration), **self._for_ages({group: 1.0}))
+            often = 2 if calibration else 1
+            self._add("age", group, **how_often(often * tries[node]), **self._for_ages({group: 1.0}))
             if len(weights := followers.get(group, {})) > 1:
-                self._add("followers", group, repeats=tries[node], **self._for_ages(weights))
+                self._add("followers", group, **how_often(tries[node]), **self._for_ages(weights))
             if self.clade_size[node] > 3:
                 # Slices of 4, 8, 16... nodes at every 1, 2, 4... levels cover even a ladder at every scale.
-                most = tries[[node, *tree.children[node]]].max() * (2 if calibration else 1)
+                most = tries[[node, *tree.children[node]]].max() * often
                 self._add_clade(group, ages, SLICE_NODES * (depth[node] & -depth[node]), most)
             if calibration:
                 self._add_jumps(group)
@@ -155,26 +110,24 @@ class Schedule:
     def _add_clade(self, group: int, ages: Floats, slice_nodes: int, repeats: float) -> None:
         node = self.free_ages.leaders[group]
         span, braced = self._clade(node)
-        self._add(
-            "clade", group, period=_period((span["stop"] - span["start"]) / (2 * repeats - 1)), together=True, **span
-        )
+        self._add("clade", group, together=True, **how_often(repeats / _period(span["stop"] - span["start"])), **span)
         if node != self.tree.root and not braced:
             floor = self.free_ages.floors[node]
             heights = np.sort(ages[node : node + self.clade_size[node] // 2]) - floor
             lowest = max(heights[-slice_nodes - 1], 0) if slice_nodes < len(heights) else 0
-            how_often = {"repeats": repeats // 2} if repeats > 1 else {"period": 2}
             cut = lowest / (ages[self.tree.parent[node]] - floor)
-            self._add("slice", group, cut=cut, together=True, **how_often, **span)
+            self._add("slice", group, cut=cut, together=True, **how_often(repeats / 2), **span)
 
     def _add_jumps(self, group: int) -> None:
         node = self.free_ages.leaders[group]
         first, end = np.searchsorted(self.histograms["node"], [node, node + self.clade_size[node] // 2])
         jump = {"untuned": True, "first_histogram": first}
-        self._add("jump", group, end_histogram=first + 1, period=2, **jump, **self._for_ages({group: 1.0}))
+        often = how_often(self._tries[node] / 2)
+        self._add("jump", group, end_histogram=first + 1, **often, **jump, **self._for_ages({group: 1.0}))
         if self.clade_size[node] > 3:
             span = self._clade(node)[0]
-            period = 4 * _period(span["stop"] - span["start"])
-            self._add("clade jump", group, end_histogram=end, period=period, together=True, **jump, **span)
+            often = how_often(self._tries[node] / (4 * _period(span["stop"] - span["start"])))
+            self._add("clade jump", group, end_histogram=end, together=True, **often, **jump, **span)
 
     @property
     def _whole_tree(self) -> dict[str, Any]:
@@ -182,15 +135,27 @@ class Schedule:
         weights = {"mu_weight": -1, "sigma2_weight": -self.clock.inherited, "time_weight": 1}
         return {**weights, "with_means": True, **self.every_node}
 
-    def add_squeezes(self, changes: Floats) -> None:
+    def add_squeezes(self, ages: Floats, changes: Floats) -> None:
         """They pay where few `changes` on the branches or shared rates leave the ages free, or slots are narrow."""
-        nodes = np.array(list(self.model.calibrations))
+        nodes = np.array(sorted(self.model.calibrations, key=ages.__getitem__))
         often = len(nodes) > MANY_KNOTS or self.model.lineage_variances
         period = 1 if np.median(changes) < FEW_CHANGES else 2 if often else 8
-        self._moves.append(self._made("squeeze", nodes, index=nodes, period=period))
-        inner = nodes[nodes != self.tree.root]
-        if len(inner) > 1:
-            self._moves.append(self._made("swap", inner, index=inner, period=2, untuned=True))
+        self._moves.append(self._made("squeeze", nodes, index=nodes, reach=1, **how_often(self._tries[nodes] / period)))
+        for reach in WIDER ** np.arange(1, np.log(len(nodes)) / np.log(WIDER), dtype=np.int64):
+            middles = nodes[reach - 1 :: reach]
+            numbers = len(nodes) * reach + np.arange(len(middles))
+            self._moves.append(self._made("wide squeeze", numbers, index=middles, reach=reach, period=2 * period))
+        if len(inner := nodes[nodes != self.tree.root]) > 1:
+            crowding = max(len(nodes) / MANY_KNOTS, 1)
+            fields = how_often(self._tries[inner] * min(crowding, 4) / 2) | {"reach": round(crowding**0.5)}
+            self._moves.append(self._made("swap", inner, index=inner, untuned=True, **fields))
+
+    def add_ranks(self, groups: list[list[int]]) -> None:
+        """For nodes that the conditional prior's jumps hinder. A group's step is harder, and matters more."""
+        for members in groups:
+            span = self._for_ages(dict.fromkeys(self.free_ages.group_of[members].tolist(), 1.0))
+            often = how_often(self._tries[members].max() * min(len(members), 2) * RANK_TRIES)
+            self._add("ranks", members[0], reach=self.tree.n_tips // 10 + 1, **often, **span)
 
     def add_whole_tree(self, regression: Regression | None) -> None:
         model = self.model
@@ -198,7 +163,7 @@ class Schedule:
         with_knots, tries = large and model.time_prior.conditional, 3 if large else 1
         self._add("whole tree", repeats=tries - with_knots, **self._whole_tree)
         self._add("tree jump", end_histogram=len(model.calibrations), period=2, untuned=True, **self._whole_tree)
-        if regression:
+        if regression and not (with_knots and len(model.calibrations) > MANY_KNOTS):  # narrow slots would stop these
             calibrated = set(self.free_ages.group_of[list(model.calibrations)].tolist())
             dated = model.constraints.tip_ages is not None
             slopes = regression.on_mu if dated else smooth_mu_slopes(regression, calibrated)
@@ -223,7 +188,7 @@ class Schedule:
         ways: list[dict[str, Any]] = [
             self._for_hyperparameters({index: 1.0}) for index in range(len(process.parameters))
         ]
-        estimated = isinstance(process, EstimatedBirthDeath)
+        estimated = isinstance(process, EstimatedBirthDeath | AgeRatios)
         if isinstance(process, EstimatedBirthDeath):  # at high turnover, the first keeps the birth rate
             ways.append(self._for_hyperparameters({0: 1.0, 1: -1.0}) if process.sampling else {"keeps_peak": True})
         repeats = (2 if len(self.model.loci) == 1 else 4) if held else 1
@@ -288,10 +253,7 @@ class Schedule:
     def add_trajectory(self) -> None:
         """It must come last."""
         self._add("trajectory", repeats=0)
-        of_order = OF_ORDER if self.model.time_prior.conditional else set()
-        for index, role in enumerate(ROLES):
-            if role not in NEVER_RARER | of_order:
-                self._rarer[index] = AGES_RARER if of_order and role in OF_AGES else RARER
+        self._rarer = periods_beside_trajectories(conditional=self.model.time_prior.conditional)
 
     def add_ridge_ages(self) -> None:
         """Where only the sum of the lengths above and below a node is known, its age moves best at fixed rates."""

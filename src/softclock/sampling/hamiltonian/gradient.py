@@ -11,6 +11,7 @@ from softclock.sampling.hamiltonian.priors import (
     add_calibrations,
     add_hyperparameters,
     add_priors_over_loci,
+    add_ratio_prior,
     add_time_prior,
 )
 from softclock.sampling.hamiltonian.quantiles import (
@@ -105,7 +106,10 @@ def find_gradient(state: State, own: Hamiltonian, step: float) -> bool:
     if state.scalars[0].conditional:
         pull_back_quantiles(state, own)
     else:
-        add_time_prior(state, own)
+        if state.scalars[0].of_ratios:
+            add_ratio_prior(state, own)
+        else:
+            add_time_prior(state, own)
         for node in own.nodes[state.scalars[0].root :]:
             own.intervals[node.interval].d_value += node.d_age
     pull_back_intervals(own)

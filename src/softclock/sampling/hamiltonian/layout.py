@@ -48,7 +48,7 @@ def new_hamiltonian(target: Target, state: State, centre: Floats, metric: Floats
         **{name: np.zeros(size) for name in ("point", "gradient", "momentum", "work")},
         exponentials=np.zeros(len(places)),
         **{name: np.zeros(len(vertices)) for name in ("noise", "noise_gradient", "noise_momentum")},
-        z=np.zeros(n_rows),
+        z=np.zeros(n_rows, np.float32),
         product=np.zeros(n_rows),
         grid=np.zeros((2, N_CELLS + 1)),
         backup=np.zeros(len(state.memory)),

@@ -5,6 +5,7 @@ import math
 from softclock.jit import inline_kernel, inner_kernel
 from softclock.model.calibrations import calibration_log_density
 from softclock.model.time_priors import log_kernel, log_normaliser
+from softclock.model.time_priors.ratios import EXPONENT, ODDS, SCALE, standard_score
 from softclock.sampling.hamiltonian.quantiles import SMALL_STEP
 from softclock.sampling.hamiltonian.state import Hamiltonian
 from softclock.sampling.posterior.hyperparameters import hyperparameter_log_prior
@@ -61,6 +62,23 @@ def add_priors_over_loci(state: State, own: Hamiltonian) -> None:
             own.gradient[first + n_loci] += (
                 over_loci_log_prior(prior, n_loci, total, total_log, age) - here
             ) / SMALL_STEP
+
+
+@inline_kernel
+def add_ratio_prior(state: State, own: Hamiltonian) -> None:
+    """This one is exact, as differences would cost six densities at every node."""
+    parameters, first = state.hyperparameters, own.numbers.size - state.hyperparameters.size
+    for index in range(state.scalars[0].root + 1, state.nodes.size):
+        node, stem = state.nodes[index], own.nodes[index].duration
+        height = node.age - node.floor
+        score = standard_score(state.time_constants, parameters, index, height, stem)
+        d_score = 2 / (1 + math.exp(score)) - 1
+        d_log_odds = d_score / parameters[SCALE].value
+        own.nodes[index].d_age += (d_log_odds - 1) / height + (d_log_odds + 1) / stem
+        own.nodes[node.parent].d_age += 1 / (height + stem) - (d_log_odds + 1) / stem
+        own.gradient[first + ODDS] -= d_log_odds
+        own.gradient[first + EXPONENT] -= d_log_odds * parameters[EXPONENT].value * state.time_constants[index]
+        own.gradient[first + SCALE] -= d_score * score + 1
 
 
 @inline_kernel

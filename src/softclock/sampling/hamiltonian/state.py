@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from softclock.arrays import Floats, Ints, Record, Records
 from softclock.jit import merged_kernel
@@ -55,8 +56,8 @@ class Hamiltonian(NamedTuple):
     noise: Floats
     noise_gradient: Floats  # less that of the standard normal density, which the drift follows exactly
     noise_momentum: Floats
-    z: Floats  # the likelihood's coordinates, and the curvature times those
-    product: Floats
+    z: NDArray[np.float32]  # the likelihood's coordinates; a force need not be exact, and this halves its cost
+    product: Floats  # the curvature times those
     grid: Floats
     backup: Floats
     # The rest is read only.
@@ -76,7 +77,7 @@ class Hamiltonian(NamedTuple):
         records = dict(zip(cls._fields, (VERTEX, PIECE, BRANCH, INTERVAL, SLOT, NODE), strict=False))
         parts: dict[str, Any] = {name: np.zeros(0, records.get(name)) for name in cls._fields}
         parts |= {"grid": np.zeros((0, 0)), "directions": np.zeros((0, 0)), "numbers": np.zeros(0, np.int64)}
-        parts |= {"first_sigma2": 0, "n_informed": 0, "duration": 0.0, "most_steps": 0}
+        parts |= {"first_sigma2": 0, "n_informed": 0, "duration": 0.0, "most_steps": 0, "z": np.zeros(0, np.float32)}
         return cls(**parts)
 
     def copy(self) -> "Hamiltonian":

@@ -47,24 +47,24 @@ def warp_ages(state: State, move: Record, entries: Records, step: float) -> floa
 
 @inline_kernel
 def squeeze_ages(state: State, move: Record, step: float) -> float:
-    """The conditional prior pins a knot between the ages in the slots on its two sides; this takes those along."""
-    knot = state.nodes[move.index]
+    """The conditional prior pins a knot between the ages on its two sides; this takes those along, in their order.
+
+    It reaches to the knots that are `move.reach` places away. With none above, all older ages shift alike.
+    """
+    knot, scalars = state.nodes[move.index], state.scalars[0]
     if not knot.is_knot:
         return 0.0
-    low, middle = state.knots[knot.slot - 1].age, knot.age
-    high = state.knots[knot.slot + 1].age if knot.parent >= 0 else math.inf
+    low, middle = state.knots[max(knot.slot - move.reach, 0)].age, knot.age
+    high = state.knots[knot.slot + move.reach].age if knot.slot + move.reach < scalars.n_knots else math.inf
     moved, slope = _warped(middle, low, high, math.exp(step))
-    below, above = (moved - low) / (middle - low), (high - moved) / (high - middle) if knot.parent >= 0 else 1.0
+    below, above = (moved - low) / (middle - low), 1 - (moved - middle) / (high - middle)
     n_below = n_above = 0
-    for index in range(state.scalars[0].root, state.nodes.size):
-        node = state.nodes[index]
-        if low < node.age < high:
+    for index in range(scalars.root, state.nodes.size):
+        counted, node = state.counted_ages[index], state.nodes[index]  # the first is far quicker to read
+        if (low < counted < high or counted == math.inf) and low < node.age < high:
             _touch_with_children(state, index)
-            if node.age < middle:
-                node.age, n_below = low + (node.age - low) * below, n_below + 1
-            elif node.age > middle:
-                node.age, n_above = high - (high - node.age) * above, n_above + 1
-    knot.age = moved
+            n_below, n_above = n_below + (node.age < middle), n_above + (node.age > middle)
+            node.age = moved + (node.age - middle) * (below if node.age < middle else above)
     return math.log(slope) + n_below * math.log(below) + n_above * math.log(above)
 
 
@@ -98,10 +98,49 @@ def _stretched_slot(state: State, slot: int) -> tuple[float, float]:
 
 
 @inline_kernel
+def shift_ranks(state: State, move: Record, entries: Records, step: float) -> float:
+    """Uncalibrated ages each pass the same number of the others, as if those lay evenly in each slot.
+
+    The conditional prior is flat in that measure. So a tight group enters and leaves a narrow slot freely, where a
+    step in time would miss it, or be trapped in it.
+    """
+    members, log_jacobian = entries[move.start : move.stop], 0.0
+    for entry in members:
+        node = touch_node(state, entry.node)
+        if entry.weight != 0:
+            node.slot = find_slot(state.knots, state.scalars[0].n_knots, node.slot, node.age)
+            state.knots[node.slot].count -= 1
+    for entry in members:
+        if entry.weight != 0:
+            log_jacobian += math.log(_shift_rank(state, state.nodes[entry.node], step * move.reach))
+    for entry in members:
+        if entry.weight != 0:
+            state.knots[state.nodes[entry.node].slot].count += 1
+    return log_jacobian
+
+
+@inline_kernel
+def _shift_rank(state: State, node: Record, step: float) -> float:
+    """Returns the slope of that map."""
+    knots, slot = state.knots, node.slot
+    density = (knots[slot].count + 1) / knots[slot].width
+    rank = (node.age - knots[slot].age) * density + step
+    while rank < 0 and slot > 0:
+        slot -= 1
+        rank += knots[slot].count + 1
+    while rank >= knots[slot].count + 1 and slot < state.scalars[0].n_knots - 2:
+        rank -= knots[slot].count + 1
+        slot += 1
+    spacing = knots[slot].width / (knots[slot].count + 1)
+    node.age = knots[slot].age + rank * spacing
+    return density * spacing
+
+
+@inline_kernel
 def swap_ages(state: State, move: Record, step: float) -> None:
-    """With the knot `step` places away. No count changes, so knots can pass each other with many ages between them."""
+    """With a knot some places away. No count changes, so knots can pass each other with many ages between them."""
     knot = state.nodes[move.index]
-    slot = knot.slot + round(step)
+    slot = knot.slot + round(step * move.reach)
     if knot.is_knot and slot != knot.slot and 0 < slot < state.scalars[0].n_knots - 1:
         other = state.knots[slot].node
         _touch_with_children(state, move.index)

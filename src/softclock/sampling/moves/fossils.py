@@ -127,7 +127,8 @@ def jump_with_fossils(state: State, fossils: Fossils, move: Record, entries: Rec
     log_ratio += stretch_ages(state, move, entries, step)
     state.scalars[0].n_moved = state.scalars[0].n_nodes
     log_ratio += redraw_fossils(state, fossils, moved, rng)
-    return decide(state, log_ratio + complete(state, move, entries, step, state.scalars[0].power), rng)
+    log_ratio += complete(state, move, entries, step, state.scalars[0].power) if score_ages(state) else -math.inf
+    return decide(state, log_ratio, rng)
 
 
 @bare_kernel

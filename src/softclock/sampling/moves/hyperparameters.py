@@ -1,10 +1,11 @@
-"""Moves on the birth-death rates and on the variances that loci share."""
+"""Moves on the parameters of the prior on ages, and on the variances that loci share."""
 
 import math
 
 from softclock.jit import inline_kernel
 from softclock.model.time_priors.birth_death import same_quantile
 from softclock.model.time_priors.estimated import kernel_shape
+from softclock.model.time_priors.ratios import location, log_odds_slope
 from softclock.sampling.posterior.hyperparameters import relative_log, scale_hyperparameter
 from softclock.sampling.posterior.knots import find_slot
 from softclock.sampling.posterior.state import State
@@ -55,4 +56,22 @@ def keep_quantiles(state: State) -> float:
                 low, high = state.knots[slot].age, state.knots[slot + 1].age
             node.age, slope = same_quantile(before, after, low, high, node.age)
             log_jacobian += node.leader * math.log(slope)
+    return log_jacobian
+
+
+@inline_kernel
+def keep_ratio_quantiles(state: State) -> float:
+    """The same under the prior on ratios. The calibrated ages and their ancestors stay."""
+    nodes, (odds, exponent, scale), log_jacobian = state.nodes, state.hyperparameters[:3], 0.0
+    widening = scale.value / scale.old_value
+    for index in range(state.scalars[0].root + 1, nodes.size):
+        node = nodes[index]
+        if not node.holds_calibration:
+            parent, size = nodes[node.parent], state.time_constants[index]
+            old_height, old_stem = node.old_age - node.floor, parent.old_age - node.old_age
+            residual = math.log(old_height / old_stem) - location(odds.old_log_value, exponent.old_value, size)
+            log_odds = location(odds.log_value, exponent.value, size) + widening * residual
+            node.age = node.floor + (parent.age - node.floor) / (1 + math.exp(-log_odds))
+            slope = log_odds_slope(node.age - node.floor, parent.age - node.age)
+            log_jacobian += math.log(widening * log_odds_slope(old_height, old_stem) / slope)
     return log_jacobian

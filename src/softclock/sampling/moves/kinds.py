@@ -13,6 +13,7 @@ from softclock.sampling.posterior.state import record
     WARP,  # the ages of a clade within a slice of time
     SQUEEZE,  # a calibrated age, with all ages between it and the next calibrated ones
     KNOTS,  # the calibrated ages, each by its own weight, with all others between them
+    RANKS,  # uncalibrated ages that lie close together, past a number of others
     SWAP,  # the ages of two calibrated nodes that are near each other in time
     TIME_PRIOR,  # parameters of the prior on ages
     QUANTILES,  # the same, with every age
@@ -27,7 +28,7 @@ from softclock.sampling.posterior.state import record
     SUBSTITUTION,  # a substitution parameter
     MEAN,  # mu_bar or sigma2_bar alone
     TRAJECTORY,  # of Hamiltonian Monte Carlo. It is not part of a sweep, and its record only holds its step
-) = range(19)
+) = range(20)
 # What the lineage effects do in a move on all loci: they follow, keep their white noise, or have it drawn afresh.
 FOLLOWING, GIVEN_DATA, GIVEN_RATES, REDRAWN = range(4)
 MOVE = record(
@@ -35,9 +36,11 @@ MOVE = record(
     reals="step mu_weight sigma2_weight time_weight cut",
     # start, stop: its entries. index: the node, coordinate, parameter or prior over loci that it is about.
     # first_histogram, end_histogram: the calibrated nodes that a JUMP moves.
+    # reach: in slots, of a SQUEEZE or of a SWAP's unit step; for RANKS, in ages.
     # It runs when the sweep's number plus its own index is a multiple of `period`, a power of 2.
     # key: names the move, so that its step outlasts a new schedule.
-    integers="kind first_locus end_locus start stop index first_histogram end_histogram period repeats key effects",
+    integers="kind first_locus end_locus start stop index reach first_histogram end_histogram "
+    "period repeats key effects",
     # with_means: mu_bar and sigma2_bar go along. non_centred: every rate follows mu, whatever the data say.
     # together: all branches below the first change alike, so each is held by its descendants' data too.
     # keeps_peak: both birth-death rates change, and the age at which their kernel peaks does not.

@@ -8,6 +8,7 @@ from softclock.arrays import Ints, Record, Records
 from softclock.jit import bare_kernel, inline_kernel, merged_kernel
 from softclock.sampling.moves import kinds
 from softclock.sampling.moves.ages import (
+    shift_ranks,
     slide_age,
     squeeze_ages,
     stretch_ages,
@@ -15,7 +16,12 @@ from softclock.sampling.moves.ages import (
     swap_ages,
     warp_ages,
 )
-from softclock.sampling.moves.hyperparameters import keep_quantiles, sharpen_kernel, slide_hyperparameter
+from softclock.sampling.moves.hyperparameters import (
+    keep_quantiles,
+    keep_ratio_quantiles,
+    sharpen_kernel,
+    slide_hyperparameter,
+)
 from softclock.sampling.moves.jumps import draw_jump
 from softclock.sampling.moves.lineages import follow_lineages
 from softclock.sampling.moves.rates import follow, push_rate, scale_length, scale_substitution_parameter, shift_lengths
@@ -29,6 +35,7 @@ from softclock.sampling.posterior.update import close, log_posterior_ratio, scor
 TARGET_ACCEPTANCE = 0.31
 # Tuning overlooks this share of the prior's discontinuities. Across them long steps pay, though few are taken.
 OVERLOOKED = 0.9
+TOLERATED = 1.0  # what they cost beyond this is judged first, so that a hopeless move costs no rates
 LARGEST_STEP = 8.0
 SHORT_STEPS, LONG_STEPS = 0.05, 0.15
 
@@ -58,12 +65,17 @@ def adapt(move: Record, log_ratio: float, gain: float, acceptance: float, larges
 
 @inline_kernel
 def _discontinuities(state: State, move: Record) -> float:
-    """What a move loses by taking ages across the conditional prior's knots."""
+    """What a move gains by taking ages across the conditional prior's knots."""
     scalars = state.scalars[0]
     root = state.nodes[scalars.root]
-    if not scalars.knots_moved or scalars.rescoring or move.kind == kinds.SQUEEZE or root.age != root.old_age:
+    if (
+        not scalars.knots_moved
+        or scalars.rescoring
+        or move.kind in (kinds.SQUEEZE, kinds.RANKS)
+        or root.age != root.old_age
+    ):
         return 0.0
-    return min(scalars.slots_term - scalars.old_slots_term, 0.0)
+    return scalars.slots_term - scalars.old_slots_term
 
 
 @inline_kernel
@@ -76,6 +88,8 @@ def _propose_ages(state: State, move: Record, entries: Records, step: float) -> 
         return warp_ages(state, move, entries, step)
     if move.kind == kinds.SQUEEZE:
         return squeeze_ages(state, move, step)
+    if move.kind == kinds.RANKS:
+        return shift_ranks(state, move, entries, step)
     if move.kind == kinds.KNOTS:
         return stretch_knots(state, move, entries, step)
     if move.kind == kinds.SWAP:
@@ -96,7 +110,9 @@ def _propose_hyperparameters(state: State, move: Record, entries: Records, step:
             scale_hyperparameter(state, entry.node, entry.weight * step)
         else:
             log_jacobian += slide_hyperparameter(state, entry.node, entry.weight * step)
-    return log_jacobian + (keep_quantiles(state) if move.kind == kinds.QUANTILES else 0.0)
+    if move.kind == kinds.QUANTILES:
+        log_jacobian += keep_ratio_quantiles(state) if state.scalars[0].of_ratios else keep_quantiles(state)
+    return log_jacobian
 
 
 @merged_kernel
@@ -145,9 +161,7 @@ def shift_means(state: State) -> None:
 
 @inline_kernel
 def complete(state: State, move: Record, entries: Records, step: float, power: float) -> float:
-    """The rest of a move whose ages are proposed. Returns the log of its Metropolis ratio, less their Jacobian."""
-    if not score_ages(state):
-        return -math.inf
+    """The rest of a move whose ages are scored. Returns the log of its Metropolis ratio, less their Jacobian."""
     for locus in range(move.first_locus, move.end_locus if move.mu_weight else 0):
         scale_mu(state, locus, move.mu_weight * step)
     for locus in range(move.first_locus, move.end_locus if move.sigma2_weight else 0):
@@ -161,6 +175,30 @@ def complete(state: State, move: Record, entries: Records, step: float, power: f
     elif move.with_means:
         shift_means(state)
     return log_jacobian + log_posterior_ratio(state, power)
+
+
+@merged_kernel
+def _try(state: State, move: Record, entries: Records, power: float, gain: float, rng: np.random.Generator) -> bool:
+    """In two stages, by delayed acceptance (Christen & Fox 2005)."""
+    if move.kind == kinds.JUMP:
+        step, log_ratio = draw_jump(state, move.first_histogram, move.end_histogram, rng)
+    else:
+        step, log_ratio = move.step * bactrian(rng), 0.0
+    if move.effects != kinds.FOLLOWING:
+        log_ratio += convert_lineages(state, move.effects == kinds.GIVEN_DATA, True)
+        log_ratio += redraw_noise(state, rng) if move.effects == kinds.REDRAWN else 0.0
+    log_ratio += _propose_ages(state, move, entries, step)
+    state.scalars[0].n_moved = state.scalars[0].n_nodes
+    possible = score_ages(state)
+    jumps = _discontinuities(state, move)
+    first_stage = jumps - min(max(jumps, -TOLERATED), TOLERATED)
+    if not accepts(first_stage, rng):
+        return False
+    log_ratio += complete(state, move, entries, step, power) if possible else -math.inf
+    if gain > 0 and not move.untuned:
+        smooth = log_ratio - OVERLOOKED * min(jumps, 0.0)
+        adapt(move, smooth, gain * min(move.period, 2), TARGET_ACCEPTANCE, LARGEST_STEP)
+    return accepts(log_ratio - first_stage, rng)
 
 
 @bare_kernel
@@ -180,17 +218,4 @@ def sweep(
         if number >= 0 and (number + index) & (move.period - 1):
             continue
         for _ in range(move.repeats):
-            if move.kind == kinds.JUMP:
-                step, log_ratio = draw_jump(state, move.first_histogram, move.end_histogram, rng)
-            else:
-                step, log_ratio = move.step * bactrian(rng), 0.0
-            if move.effects != kinds.FOLLOWING:
-                log_ratio += convert_lineages(state, move.effects == kinds.GIVEN_DATA, True)
-                log_ratio += redraw_noise(state, rng) if move.effects == kinds.REDRAWN else 0.0
-            log_ratio += _propose_ages(state, move, entries, step)
-            state.scalars[0].n_moved = state.scalars[0].n_nodes
-            log_ratio += complete(state, move, entries, step, power)
-            if gain > 0 and not move.untuned:
-                smooth = log_ratio - OVERLOOKED * _discontinuities(state, move)
-                adapt(move, smooth, gain * min(move.period, 2), TARGET_ACCEPTANCE, LARGEST_STEP)
-            close(state, move.first_locus, move.end_locus, accepts(log_ratio, rng))
+            close(state, move.first_locus, move.end_locus, _try(state, move, entries, power, gain, rng))

@@ -2,10 +2,10 @@
 
 import math
 
-from softclock.arrays import Record
 from softclock.jit import inline_kernel
 from softclock.model.calibrations import calibration_log_density
 from softclock.model.time_priors import log_kernel, log_normaliser
+from softclock.model.time_priors.ratios import log_ratio_density
 from softclock.sampling.posterior.knots import calibration_row, update_knots
 from softclock.sampling.posterior.state import State, duration, touch_node
 
@@ -30,8 +30,8 @@ def update_ages(state: State) -> float:
             nodes[index].log_duration = math.log(duration(nodes, index))
     for position in range(scalars.n_nodes):
         node = nodes[state.touched_nodes[position]]
-        if node.leader and (scalars.rescoring or node.age != node.old_age):
-            change += _update_node(state, node)
+        if node.leader and (scalars.rescoring or scalars.of_ratios or node.age != node.old_age):
+            change += _update_node(state, state.touched_nodes[position])
     if not change > -math.inf:
         return -math.inf
     root = nodes[scalars.root]
@@ -45,10 +45,14 @@ def update_ages(state: State) -> float:
 
 
 @inline_kernel
-def _update_node(state: State, node: Record) -> float:
-    scalars, row = state.scalars[0], calibration_row(node)
+def _update_node(state: State, index: int) -> float:
+    scalars, node = state.scalars[0], state.nodes[index]
+    row = calibration_row(node)
     node.log_kernel = log_kernel(scalars.time_prior, state.time_constants, state.hyperparameters, node.age)
     node.term = 0.0 if node.parent < 0 or (scalars.conditional and row >= 0) else node.log_kernel
+    if scalars.of_ratios and node.parent >= 0:
+        height, stem = node.age - node.floor, duration(state.nodes, index)
+        node.term += log_ratio_density(state.time_constants, state.hyperparameters, index, height, stem)
     if row >= 0:
         node.term += calibration_log_density(state.calibrations[row], node.age)
     return node.term - node.old_term

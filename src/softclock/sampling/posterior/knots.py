@@ -16,21 +16,29 @@ def calibration_row(node: Record) -> int:
 @inline_kernel
 def update_knots(state: State) -> None:
     """The counts follow from the touched nodes' ages. So once those are undone, this puts the counts back."""
-    scalars, knots, knot_moved = state.scalars[0], state.knots, False
+    scalars, knots = state.scalars[0], state.knots
+    first, last = knots.size, 0  # the places that knots leave, pass or take
     if scalars.rescoring:
         _list_knots(state)
+        first, last = 1, scalars.n_knots - 1
     for position in range(scalars.n_nodes):
         index = state.touched_nodes[position]
         node = state.nodes[index]
         if node.is_knot:
-            knot_moved |= node.age != knots[node.slot].age
+            if not scalars.rescoring and node.age != knots[node.slot].age:
+                slot = find_slot(knots, scalars.n_knots, node.slot - 1, node.age)
+                first, last = min(first, node.slot, slot + 1), max(last, node.slot, slot)
         elif index > scalars.root and node.age != state.counted_ages[index]:
             was = find_slot(knots, scalars.n_knots, node.slot, state.counted_ages[index])
             node.slot, state.counted_ages[index] = find_slot(knots, scalars.n_knots, was, node.age), node.age
             if node.slot != was:
                 scalars.slots_term += _add_to_slot(state, knots[was], -1) + _add_to_slot(state, knots[node.slot], 1)
-    if knot_moved:
-        _move_knots(state)
+    if first <= last:
+        slots = range(first - 1, min(last + 1, scalars.n_knots - 1))
+        scalars.slots_term = 0.0 if scalars.rescoring else scalars.slots_term - _slots_term(state, slots)
+        _sort_knots(state, first, last)
+        _measure_slots(state, slots)
+        scalars.slots_term += _slots_term(state, slots)
 
 
 @inline_kernel
@@ -63,40 +71,53 @@ def _add_to_slot(state: State, knot: Record, number: int) -> float:
 
 
 @inline_kernel
-def _move_knots(state: State) -> None:
-    scalars, nodes, knots = state.scalars[0], state.nodes, state.knots
-    younger = 0
-    for position in range(1, scalars.n_knots):  # an insertion sort, as the order seldom changes
+def _slots_term(state: State, slots: range) -> float:
+    total = 0.0
+    for knot in state.knots[slots.start : slots.stop]:
+        if knot.count:
+            total += state.log_factorial[knot.count] - knot.count * knot.log_mass
+    return total
+
+
+@inline_kernel
+def _sort_knots(state: State, first: int, last: int) -> None:
+    """By insertion, as the order seldom changes. Each gets the number of ages between it and the knot below these."""
+    nodes, knots, younger = state.nodes, state.knots, 0
+    ages, low = state.counted_ages[state.scalars[0].root :], knots[first - 1].age
+    for position in range(first, last + 1):
         moving, place = knots[position].node, position
         age, younger = nodes[moving].age, younger + knots[position - 1].count
-        n_below = younger if age == knots[position].age else _count_below(state.counted_ages[scalars.root :], age)
-        while place > 1 and nodes[knots[place - 1].node].age > age:
+        n_below = younger if age == knots[position].age else _count_between(ages, low, age)
+        while place > first and nodes[knots[place - 1].node].age > age:
             knots[place].node, knots[place].n_below = knots[place - 1].node, knots[place - 1].n_below
             place -= 1
         knots[place].node, knots[place].n_below = moving, n_below
+    knots[first - 1].n_below = 0
+    if last + 1 < state.scalars[0].n_knots:
+        knots[last + 1].n_below = younger + knots[last].count
 
-    scalars.slots_term = 0.0
-    for slot in range(scalars.n_knots - 1):
-        below, above = knots[slot], knots[slot + 1]
-        node = nodes[above.node]
+
+@inline_kernel
+def _measure_slots(state: State, slots: range) -> None:
+    for slot in slots:
+        below, above = state.knots[slot], state.knots[slot + 1]
+        node = state.nodes[above.node]
         node.slot, below.count = slot + 1, above.n_below - below.n_below
         if node.age != above.age or node.age - below.age != below.width:
             above.age, above.log_kernel, below.width = node.age, node.log_kernel, node.age - below.age
             below.log_mass = log_mass(
-                scalars.time_prior,
+                state.scalars[0].time_prior,
                 state.time_constants,
                 state.hyperparameters,
                 below.width,
                 below.log_kernel,
                 above.log_kernel,
             )
-        if below.count:
-            scalars.slots_term += state.log_factorial[below.count] - below.count * below.log_mass
 
 
 @vector_kernel
-def _count_below(ages: Floats, limit: float) -> int:
+def _count_between(ages: Floats, low: float, high: float) -> int:
     count = 0
     for index in range(ages.size):
-        count += ages[index] < limit
+        count += (low <= ages[index]) & (ages[index] < high)
     return count

@@ -12,7 +12,7 @@ from softclock.model.clocks import CLOCKS
 from softclock.model.parameters import Role
 from softclock.model.priors import Beta, Gamma
 from softclock.model.specification import Model
-from softclock.model.time_priors import TIME_PRIORS
+from softclock.model.time_priors import TIME_PRIORS, AgeRatios
 from softclock.sampling.posterior import state as types
 from softclock.sampling.posterior.state import MU, SIGMA2, State
 
@@ -96,7 +96,7 @@ def _fill_scalars(scalars: Records, model: Model) -> None:
         clock.inherited,
     )
     scalars["time_prior"], scalars["conditional"] = TIME_PRIORS.index(type(time_prior)), time_prior.conditional
-    scalars["n_time_parameters"] = len(time_prior.parameters)
+    scalars["n_time_parameters"], scalars["of_ratios"] = len(time_prior.parameters), isinstance(time_prior, AgeRatios)
 
 
 def _fill_nodes(nodes: Records, model: Model) -> None:
@@ -106,6 +106,9 @@ def _fill_nodes(nodes: Records, model: Model) -> None:
     nodes["calibration"] = nodes["fallback"] = -1
     nodes["calibration"][list(model.calibrations)] = np.arange(len(model.calibrations))
     nodes["fallback"][tree.root], nodes["leader"][free_ages.leaders] = len(model.calibrations), True
+    # A clade's inner nodes are consecutive.
+    clades = tree.internal, tree.internal + np.ptp(tree.tip_range[tree.root :], axis=1) - 1
+    nodes["holds_calibration"][tree.root :] = np.ptp(np.searchsorted(sorted(model.calibrations), clades), axis=0) > 0
 
 
 def _fill_loci(state: State, model: Model, quadratics: Sequence[Quadratic]) -> None:

@@ -5,6 +5,7 @@ A sparse curvature's low-rank part would change the whole gradient, so it is fol
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +66,7 @@ def end_shifts(state: State, keep: bool) -> None:
 
 
 @bare_kernel
-def multiply_curvature(state: State, index: int, z: Floats, out: Floats) -> None:
+def multiply_curvature(state: State, index: int, z: NDArray[np.float32], out: Floats) -> None:
     """Set one locus's part of `out` to its curvature times its part of `z`. Both are indexed like the coordinates."""
     locus = state.loci[index]
     first, end = locus.first_branch, locus.end
@@ -125,7 +126,7 @@ def _sign(locus: Record, factor: int) -> float:
 
 
 @inline_kernel
-def _sparse_dot(coordinate: Record, entries: Records, vector: Floats) -> float:
+def _sparse_dot(coordinate: Record, entries: Records, vector: NDArray[Any]) -> float:
     total = 0.0
     for place in range(coordinate.first_entry, coordinate.end_entry):
         total += entries[place].value * vector[entries[place].column]

@@ -34,7 +34,8 @@ NODE = record(
     # calibration, and fallback for when that is wrong: rows of State.calibrations, or -1.
     # slot: a knot's place; else a guess at the knot below.
     integers="parent left right calibration fallback slot",
-    flags="leader is_knot touched",  # nodes that share an age have one leader
+    # leader: nodes that share an age have one. holds_calibration: it or a descendant is calibrated.
+    flags="leader holds_calibration is_knot touched",
 )
 # The conditional prior's cuts of the time axis, in order: the present, each calibrated age, and the root.
 KNOT = record(reals="age log_kernel width log_mass", integers="node count n_below")
@@ -76,10 +77,11 @@ LINEAGE = record(
 SCALARS = record(
     changing="log_prior normaliser slots_term fossil_error",  # the second and third are parts of the prior on ages
     reals="power log_likelihood prior_change quadratic_change",
+    # rescoring: every age's term is out of date. of_ratios: the prior on ages is `AgeRatios`.
     # clock, time_prior: indices in their tables. n_nodes...: how many are touched; n_moved, by the move itself.
     integers="root clock time_prior n_time_parameters n_knots "
     "n_nodes n_moved n_pieces n_coordinates scored_pieces scored_coordinates",
-    flags="relaxed inherited conditional knots_moved rescoring",  # rescoring: every age's term is out of date
+    flags="relaxed inherited conditional of_ratios knots_moved rescoring",
 )
 
 

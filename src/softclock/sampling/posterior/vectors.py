@@ -9,8 +9,9 @@ from softclock.jit import inline_kernel, vector_kernel
 
 
 @vector_kernel
-def dot(first: NDArray[Any], second: Floats) -> float:
-    total = 0.0
+def dot(first: NDArray[Any], second: NDArray[Any]) -> float:
+    """In the precision of the second."""
+    total = second.dtype.type(0)
     for index in range(first.size):
         total += first[index] * second[index]
     return total
