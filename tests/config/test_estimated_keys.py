@@ -7,7 +7,7 @@ from analyses.small_analyses import write_analysis
 
 import softclock
 from softclock.model.priors import Beta, Gamma
-from softclock.model.time_priors import EstimatedBirthDeath
+from softclock.model.time_priors import AgeRatios, EstimatedBirthDeath
 
 BRACED = {"tree": "(((a,b)#1,c),(d,e)#1)'B(0.9,1.1)';", "duplication": 1}
 DATED = {"tree": "((a_1990,b_2015),c_2000)'U(100)';", "TipDate": "1 1", "usedata": 0, "seqfile": None}
@@ -33,6 +33,8 @@ def load(**keys):
         ({"diversification_gamma": "2 3"}, EstimatedBirthDeath(diversification_prior=Gamma(2, 3))),
         ({"diversification_gamma": "auto"}, EstimatedBirthDeath()),
         ({"BDparas": "estimate .5", "turnover_beta": "2, 3"}, EstimatedBirthDeath(0.5, turnover_prior=Beta(2, 3))),
+        ({"BDparas": "ratios"}, AgeRatios()),
+        (DATED | {"BDparas": "Ratio, M"}, AgeRatios()),
         (BRACED, EstimatedBirthDeath(0, True)),
         (DATED | {"BDparas": None}, EstimatedBirthDeath(0, True)),
     ],
@@ -51,7 +53,10 @@ def test_each_way_to_write_it(keys, expected):
         ({"turnover_beta": "1 1"}, "BDparas = estimate 0.5"),
         ({"diversification_gamma": "2 -1"}, "diversification_gamma"),
         ({"clock": "mixed", "lineage_gamma": "2"}, "lineage_gamma"),
-        ({"BDparas": "estimate m", "fossilerror": "1 10", "RootAge": "<2"}, "needs the conditional prior"),
+        ({"BDparas": "estimate m", "fossilerror": "1 10", "RootAge": "<2"}, "write BDparas = estimate"),
+        ({"BDparas": "ratios", "fossilerror": "1 10", "RootAge": "<2"}, "write BDparas = estimate"),
+        ({"BDparas": "ratios conditional"}, "cannot read `conditional` after ratios"),
+        (BRACED | {"BDparas": "ratios"}, "no one parent"),
         (BRACED | {"BDparas": "estimate c"}, "remove the flag"),
         (DATED | {"BDparas": "estimate 0.5"}, "no one sampled fraction"),
     ],
@@ -63,8 +68,9 @@ def test_a_fault_is_refused_with_its_place_and_cure(keys, cure):
 
 
 @pytest.mark.parametrize("key", ["diversification_gamma", "turnover_beta", "lineage_gamma"])
-def test_a_prior_that_the_model_lacks_is_named(key):
-    assert f"{key} is not used" in " ".join(load(BDparas="1 1 0 c", **{key: "2 2"}).warnings)
+@pytest.mark.parametrize("process", ["1 1 0 c", "ratios"])
+def test_a_prior_that_the_model_lacks_is_named(key, process):
+    assert f"{key} is not used" in " ".join(load(BDparas=process, **{key: "2 2"}).warnings)
 
 
 def test_the_lineages_prior_is_apart_from_the_loci_s():

@@ -16,14 +16,14 @@ RATE_SHAPE, RATE_MARGIN = 0.1, 3
 CONTRADICTION = 30  # the factor between a prior's mean and what the tree implies that is pointed out
 USUAL_SIGMA2 = 0.2  # from root to tip
 MANY_UNITS = 10  # a deeper tree is not in the unit that customary priors assume
-LARGE_TREE = 200  # tips; docs/benchmarks.md has the study
+LARGE_TREE = 100  # tips; docs/benchmarks.md has the study
 YOUNG, ABSURDLY_YOUNG = 0.1, 0.01  # the median age under BDparas, as a share of the root's
 
 
 def suits_ratios(model: Model) -> bool:
     """Better than an estimated birth-death process does."""
     free = model.constraints.tip_ages is None and not model.constraints.braces and not model.fossil_error
-    return free and model.tree.n_tips > LARGE_TREE
+    return free and model.tree.n_tips >= LARGE_TREE
 
 
 def with_scaled_priors(control: Control, model: Model) -> Model:
@@ -32,8 +32,8 @@ def with_scaled_priors(control: Control, model: Model) -> Model:
     if isinstance(model.time_prior, EstimatedBirthDeath) and model.uses_data and suits_ratios(model):
         control.warn(
             "BDparas",
-            f"the clades of a tree of {model.tree.n_tips:,} tips seldom diversify alike, and one birth-death process "
-            "then bends their dates. BDparas = ratios gives each its own scale, and is faster.",
+            f"in a tree of {model.tree.n_tips:,} tips, clades that diversify at different rates can be misdated by one "
+            "birth-death process. Compare with BDparas = ratios, which gives each its own scale of time.",
         )
     model = replace(model, clock=with_lineage_prior(control, model.clock))
     if model.clock.relaxed and not control.states("sigma2_gamma"):

@@ -128,6 +128,8 @@ def _check_shapes(progress: Progress, analysis: Analysis) -> None:
     ]
     if regression := progress.regression:
         shapes += [(array, (n_ages,)) for array in (regression.on_parent, regression.residual, regression.on_mu)]
+    if progress.metric is not None and len(progress.metric) < 2:
+        raise ValueError("metric")
     if progress.keys is not None and progress.keys.ndim != 1:
         raise ValueError("keys")
     if regression and (regression.parent.shape != (n_ages,) or regression.parent.dtype.kind != "i"):

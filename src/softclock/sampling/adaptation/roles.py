@@ -47,9 +47,10 @@ ROLES = {
     "ranks": (kinds.RANKS, 0.5),
 }
 # Beside trajectories, moves run this many times less often. Those on what a trajectory leaves alone keep their pace,
-# and under the conditional prior so do those that change the order of the calibrated ages.
+# as do those on long tails: of the scale of time, and of a variance near 0. Under the conditional prior so do those that
+# change the order of the ages.
 RARER, AGES_RARER = 8, 2
-NEVER_RARER = {"substitution", "ridge", "time prior", "trajectory"}
+NEVER_RARER = {"substitution", "ridge", "time prior", "trajectory", "whole tree", "variance with rates"}
 OF_ORDER = {"age", "jump", "swap", "squeeze", "ranks"}
 OF_AGES = {"followers", "clade", "slice", "clade jump"}
 

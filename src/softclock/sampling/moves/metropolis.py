@@ -179,7 +179,7 @@ def complete(state: State, move: Record, entries: Records, step: float, power: f
 
 @merged_kernel
 def _try(state: State, move: Record, entries: Records, power: float, gain: float, rng: np.random.Generator) -> bool:
-    """In two stages, by delayed acceptance (Christen & Fox 2005)."""
+    """Judged by delayed acceptance: the prior's jumps, and then the rest."""
     if move.kind == kinds.JUMP:
         step, log_ratio = draw_jump(state, move.first_histogram, move.end_histogram, rng)
     else:
