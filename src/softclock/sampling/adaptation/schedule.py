@@ -32,7 +32,7 @@ class Schedule:
         self._moves: list[Records] = []
         self._entries: list[Records] = []
         self._n_entries, self._on_ridges, self._tries = 0, set[int](), np.ones(self.tree.n_nodes)
-        self._rarer = np.ones(len(ROLES), np.int64)
+        self._rarer = np.ones(len(ROLES))
         self.every_node = self._for_ages(dict.fromkeys(range(len(self.free_ages.groups)), 1.0))
 
     @property
