@@ -6,6 +6,7 @@ from softclock.model.clocks import StrictClock
 from softclock.model.loci import Locus, LocusTree
 from softclock.model.priors import LocusPrior
 from softclock.model.specification import Likelihood, Model
+from softclock.model.time_priors import AgeRatios
 from softclock.parallel import Executor
 from softclock.sampling.chains import Chains
 from softclock.sampling.draws import Draws
@@ -38,8 +39,7 @@ def sample_age_prior(
 ) -> Draws:
     """The effective prior of the ages. Without `ess`, the usual `effort` is a few seconds."""
     prior = prior_of_ages(model)
-    thinning = effort * (
-        1 if suits_trajectories(prior) else 2 + min(model.tree.n_tips // 40, 1000 // model.tree.n_tips)
-    )
+    quick = suits_trajectories(prior) or isinstance(model.time_prior, AgeRatios)
+    thinning = effort * (1 if quick else 2 + min(model.tree.n_tips // 40, 1000 // model.tree.n_tips))
     draws = sample(prior, ChainSettings(seed, burnin=400, sampfreq=thinning, nsample=4000, ess=ess), executor)
     return replace(draws, columns=draws.columns[: draws.ages.shape[2]], values=draws.ages)

@@ -12,6 +12,7 @@ from softclock.errors import AnalysisError
 from softclock.likelihood.incremental import accept, workspace
 from softclock.model.fossil_errors import Normaliser
 from softclock.model.specification import Likelihood
+from softclock.model.time_priors import AgeRatios
 from softclock.sampling.adaptation.cost import likelihood_seconds, sweep_seconds
 from softclock.sampling.adaptation.directions import Regression
 from softclock.sampling.adaptation.ridges import ridges
@@ -66,6 +67,8 @@ class Sampler:
         if model.time_prior.conditional and len(model.calibrations) > 1:
             schedule.add_squeezes(target.ages(centre), precisions.sum(axis=0))
             schedule.add_ranks(hindered_groups(model, target.ages(centre), regression) if regression else [])
+        elif isinstance(model.time_prior, AgeRatios):
+            schedule.add_oldest_slices(target.ages(centre))
         schedule.add_whole_tree(regression)
         schedule.add_time_prior(precisions.sum(axis=0))
         if model.lineage_variances:

@@ -30,14 +30,15 @@ OF_RELAXED_CLOCKS |= {"age on a ridge"}
 OF_RATES = {"time prior", "time prior with ages"}
 OF_EFFECTS = {role for role, (kind, _) in ROLES.items() if kind in (LINEAGE, EFFECTS)} | {"variance with rates"}
 OF_KNOTS = {"squeeze", "swap", "knots with mu", "wide squeeze", "ranks"}
+SLICES = {"slice", "oldest slice"}
 # Substitution parameters need the exact likelihood: test_calibration_by_simulation.py has them.
 LEFT_OUT = {clock: OF_RATES | OF_EFFECTS for clock in NAMES} | {
     "strict": OF_RATES | OF_EFFECTS | OF_RELAXED_CLOCKS | {"trajectory"},
     "gamma": OF_RATES | OF_EFFECTS | {"trajectory"},
     "mixed": set(),  # with estimated birth and death rates
     "one locus": set(),  # the same, with no independent effect and an unknown sampled fraction
-    "constrained": OF_KNOTS | OF_EFFECTS | {"slice"},  # dated tips, a braced pair and estimated rates, all at once
-    "constrained, mixed": OF_KNOTS | {"slice"},
+    "constrained": OF_KNOTS | OF_EFFECTS | SLICES,  # dated tips, a braced pair and estimated rates, all at once
+    "constrained, mixed": OF_KNOTS | SLICES,
     "ratios": OF_KNOTS,  # with dated tips
 }
 CASES = [
@@ -79,7 +80,9 @@ def setting(clock):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("softclock.sampling.adaptation.schedule.LARGE_TREE", 0)
         patch.setattr("softclock.sampling.adaptation.schedule.WIDER", 2)
+        patch.setattr("softclock.sampling.adaptation.schedule.SLICE_NODES", 2)
         schedule.add_squeezes(ages, np.zeros(11))
+        schedule.add_oldest_slices(ages)
         schedule.add_whole_tree(regression)
     schedule.add_time_prior(np.zeros(11))
     if model.lineage_variances:

@@ -45,11 +45,12 @@ ROLES = {
     "trajectory": (kinds.TRAJECTORY, 0.1),
     "wide squeeze": (kinds.SQUEEZE, 0.3),
     "ranks": (kinds.RANKS, 0.5),
+    "oldest slice": (kinds.WARP, 0.1),
 }
 # Beside trajectories, moves run this many times less often. Those on what a trajectory leaves alone keep their pace, as
 # do those on the long tails of the time scale and of mu. Under the conditional prior so do those that reorder the ages.
 RARER, AGES_RARER = 8, 2
-NEVER_RARER = {"substitution", "ridge", "time prior", "trajectory", "whole tree", "mu with effects"}
+NEVER_RARER = {"substitution", "ridge", "time prior", "trajectory", "whole tree", "mu with effects", "oldest slice"}
 OFTENER = {"variance with rates": 4}  # a trajectory takes a variance near 0 along its log, and is slow to return
 OF_ORDER = {"age", "jump", "swap", "squeeze", "ranks"}
 OF_AGES = {"followers", "clade", "slice", "clade jump"}

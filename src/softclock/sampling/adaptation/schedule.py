@@ -118,6 +118,13 @@ class Schedule:
             cut = lowest / (ages[self.tree.parent[node]] - floor)
             self._add("slice", group, cut=cut, together=True, **how_often(repeats / 2), **span)
 
+    def add_oldest_slices(self, ages: Floats) -> None:
+        """Where young calibrations hold the rest of a large tree, its oldest nodes can only move together."""
+        heights = np.sort(ages)[::-1] - self.free_ages.floors[self.tree.root]
+        for size in SLICE_NODES ** np.arange(2, np.log(self.tree.n_tips) / np.log(SLICE_NODES), dtype=np.int64):
+            often = how_often(self._tries[self.tree.root])
+            self._add("oldest slice", size, cut=max(heights[size], 0), together=True, **often, **self.every_node)
+
     def _add_jumps(self, group: int) -> None:
         node = self.free_ages.leaders[group]
         first, end = np.searchsorted(self.histograms["node"], [node, node + self.clade_size[node] // 2])

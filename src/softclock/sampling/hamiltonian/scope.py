@@ -2,7 +2,7 @@
 
 from softclock.model.clocks import CorrelatedRates, IndependentRates
 from softclock.model.specification import Likelihood, Model
-from softclock.model.time_priors import BirthDeath, EstimatedBirthDeath
+from softclock.model.time_priors import AgeRatios, BirthDeath, EstimatedBirthDeath
 
 FEWEST_TIPS = 30  # a smaller tree is done before they are compiled
 MOST_KNOTS = 40  # with more, and data, the slots are so narrow that no step is long enough
@@ -15,6 +15,8 @@ def suits_trajectories(model: Model) -> bool:
     known = isinstance(model.time_prior, BirthDeath | EstimatedBirthDeath)
     crowded = model.uses_data and len(model.calibrations) > MOST_KNOTS
     ages = not model.time_prior.conditional or (known and not crowded)
+    if isinstance(model.time_prior, AgeRatios) and not model.uses_data:  # single ages are then all but independent
+        return False
     return (log_normal or no_rates) and ages and not model.fossil_error and model.tree.n_tips >= FEWEST_TIPS
 
 

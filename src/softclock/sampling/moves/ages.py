@@ -29,10 +29,13 @@ def slide_age(state: State, move: Record, entries: Records, step: float) -> floa
 
 @inline_kernel
 def warp_ages(state: State, move: Record, entries: Records, step: float) -> float:
-    """Slide all of a clade's ages above `cut` of its parent's. They keep their order, however close they lie."""
+    """Slide all of a clade's ages above `cut` of its parent's. They keep their order, however close they lie.
+
+    For the whole tree, `cut` is itself a height.
+    """
     top = state.nodes[entries[move.start].node]
-    high = state.nodes[top.parent].age
-    low, factor = top.floor + move.cut * (high - top.floor), math.exp(step)
+    high = state.nodes[top.parent].age if top.parent >= 0 else math.inf
+    low, factor = top.floor + move.cut * (high - top.floor if top.parent >= 0 else 1.0), math.exp(step)
     position, log_jacobian = move.start, 0.0
     while position < move.stop:
         node = touch_node(state, entries[position].node)
