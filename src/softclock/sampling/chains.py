@@ -20,7 +20,7 @@ from softclock.sampling.adaptation.surrogate import cut_blocks, first_variances,
 from softclock.sampling.diagnostics import Diagnostics
 from softclock.sampling.draws import Draws
 from softclock.sampling.hamiltonian.metric import fit_metric
-from softclock.sampling.hamiltonian.scope import shortest_step, suits_trajectories
+from softclock.sampling.hamiltonian.scope import always_pay, shortest_step, suits_trajectories
 from softclock.sampling.iterations import Round
 from softclock.sampling.progress import Progress, Stage
 from softclock.sampling.sampler import Chain, RoundResult, Sampler, Task, advance
@@ -230,8 +230,8 @@ class Chains:
         modes = progress.modes
         if modes is None and (modes := self._modes(progress.chains, progress.expansion)) is not None and len(modes) > 1:
             settled = False
-        kept = positions[:, values.shape[1] // 4 :]
-        slow = window == len(FIRST_WINDOWS) and shares.max() > SLOW_SHARE and not out_of_time
+        kept, model = positions[:, values.shape[1] // 4 :], self.target.model
+        slow = window == len(FIRST_WINDOWS) and not out_of_time and (shares.max() > SLOW_SHARE or always_pay(model))
         metric = self._metric(progress, centre, kept, slow)
         if (metric is None) != (progress.metric is None):
             length, settled = FIRST_WINDOWS[-1], False

@@ -20,6 +20,11 @@ def suits_trajectories(model: Model) -> bool:
     return (log_normal or no_rates) and ages and not model.fossil_error and model.tree.n_tips >= FEWEST_TIPS
 
 
+def always_pay(model: Model) -> bool:
+    """Under the prior on ratios, which is on the trajectories' own coordinates."""
+    return isinstance(model.time_prior, AgeRatios)
+
+
 def shortest_step(model: Model) -> float:
     """That pays. Under the conditional prior they gain less, as other moves must change the order of its knots."""
     return 0.045 if model.time_prior.conditional and model.uses_data else 0.015
