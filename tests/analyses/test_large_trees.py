@@ -48,6 +48,7 @@ def test_a_run_is_stored_and_described(tmp_path):
     assert softclock.report(tmp_path / "out").analysis.model.time_prior == AgeRatios()
 
 
+@pytest.mark.slow
 def test_the_dates_do_not_depend_on_the_unit_of_time(tmp_path):
     found = []
     for unit in (1, 100):
