@@ -70,7 +70,7 @@ def test_uncertainty_tells_sites_loci_and_neither_apart(tmp_path, shared):
 def test_the_report_draws_the_shares_and_states_every_prior(tmp_path, shared):
     keys = DEFAULTS | {"lineage_gamma": "3 7", "BDparas": "estimate 0.25 m", "turnover_beta": "2 5"}
     methods = methods_paragraph(softclock.run(shared.control, ess=100, ndata=2, out=tmp_path, **keys))
-    for part in ("three normal terms", "Gamma(3, 7)", "Gamma(0.5, 2)", "Beta(2, 5)", "was 0.25", "multiplied by"):
+    for part in ("three normal terms", "Gamma(3, 7)", "Gamma(0.5, 1)", "Beta(2, 5)", "was 0.25", "multiplied by"):
         assert part in methods
     assert (tmp_path / "figures/rate-variance.svg").exists()
 

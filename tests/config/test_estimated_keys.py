@@ -75,4 +75,4 @@ def test_a_prior_that_the_model_lacks_is_named(key, process):
 
 def test_the_lineages_prior_is_apart_from_the_loci_s():
     clock = load(clock="Mixed", lineage_gamma="3 4", sigma2_gamma="5 6").model.clock
-    assert (clock.lineage_prior, clock.sigma2_prior.shape) == (Gamma(3, 4), 5)
+    assert (clock.inherited_prior, clock.independent_prior, clock.sigma2_prior.shape) == (Gamma(3, 4), Gamma(3, 4), 5)

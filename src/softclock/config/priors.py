@@ -144,7 +144,8 @@ def with_lineage_prior(control: Control, clock: Clock) -> Clock:
     if not isinstance(clock, MixedClock):
         control.warn("lineage_gamma", "lineage_gamma is not used; it is a prior of clock = mixed.")
         return clock
-    return replace(clock, lineage_prior=read_gamma(control, "lineage_gamma", clock.lineage_prior))
+    prior = read_gamma(control, "lineage_gamma", clock.independent_prior)
+    return replace(clock, inherited_prior=prior, independent_prior=prior)
 
 
 def read_fossil_error(control: Control, n_fossils: int) -> FossilError | None:

@@ -194,8 +194,8 @@ def _mixed_clock(clock: MixedClock, several: bool) -> Iterator[str]:
         )
     yield "Each term's mean was minus half its variance, so that its exponential had a mean of 1."
     yield (
-        f"The Brownian variance per time unit, multiplied by the root's age, had the prior {clock.lineage_prior}"
-        + ", as did the independent effect's variance" * several
+        f"The Brownian variance per time unit, multiplied by the root's age, had the prior {clock.inherited_prior}"
+        + f", and the independent effect's variance {clock.independent_prior}" * several
         + "."
     )
 

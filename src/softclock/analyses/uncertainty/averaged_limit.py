@@ -69,7 +69,7 @@ def averaged_limits(
 def _lineages_alone(model: Model) -> Model:
     """Endless loci average their residuals out. What is left is one locus, whose residual is the independent effect."""
     assert isinstance(model.clock, MixedClock)
-    clock = replace(model.clock, sigma2_prior=LocusPrior(*astuple(model.clock.lineage_prior)))
+    clock = replace(model.clock, sigma2_prior=LocusPrior(*astuple(model.clock.independent_prior)))
     loci, rate_prior = (Locus(LocusTree.of(model.tree)),), replace(model.rate_prior, iid=False)
     return replace(model, loci=loci, clock=clock, rate_prior=rate_prior, likelihood=Likelihood.NONE)
 

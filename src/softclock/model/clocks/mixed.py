@@ -17,21 +17,24 @@ from softclock.model.parameters import Parameter, Role
 from softclock.model.priors import Gamma, LocusPrior
 from softclock.model.tree import Tree
 
-# Half-normal in the standard deviation, so that a part that the data do not show can vanish.
-PART_PRIOR = Gamma(0.5, 2.0)
+# With a shape under 1, a part that the data do not show can vanish. Few tips cannot rule an inherited part out, and one
+# that is not there makes young nodes too old, so its shape is the smaller.
+INHERITED_PRIOR, INDEPENDENT_PRIOR = Gamma(0.25, 1.0), Gamma(0.5, 1.0)
 
 
 @dataclass(frozen=True)
 class MixedClock(IndependentRates):
     name, number, summary = "mixed", None, "rates that loci share in part"  # type: ignore[assignment]
     methods = "a mixed relaxed clock, with inherited and independent variation (Lartillot et al. 2016)"
-    usual_prior = LocusPrior(PART_PRIOR.shape, PART_PRIOR.rate)
+    usual_prior = LocusPrior(INDEPENDENT_PRIOR.shape, INDEPENDENT_PRIOR.rate)
 
-    lineage_prior: Gamma = PART_PRIOR  # on each effect's variance; the inherited one's from the root to the present
+    inherited_prior: Gamma = INHERITED_PRIOR  # on its variance from the root to the present
+    independent_prior: Gamma = INDEPENDENT_PRIOR
 
     def parameters(self, n_loci: int) -> tuple[Parameter, ...]:
-        parts = (("sigma2_inherited", -1), ("sigma2_independent", 0))[:n_loci]
-        return tuple(Parameter(name, Role.HYPERPARAMETER, name, (), self.lineage_prior, power) for name, power in parts)
+        parts = (("sigma2_inherited", self.inherited_prior, -1), ("sigma2_independent", self.independent_prior, 0))
+        rows = (Parameter(name, Role.HYPERPARAMETER, name, (), prior, power) for name, prior, power in parts)
+        return tuple(rows)[:n_loci]
 
     @staticmethod
     def draw_lineages(tree: Tree, ages: Floats, variances: Floats, rng: np.random.Generator) -> Floats:
