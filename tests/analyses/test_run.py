@@ -92,7 +92,11 @@ def test_a_needlessly_long_chain_is_pointed_out_early(caplog):
 
 
 @pytest.mark.parametrize(
-    "options", [["--ess", "800"], ["--set", "nsample=4000", "--set", "sampfreq=3", "--set", "usedata=2"]]
+    "options",
+    [
+        ["--ess", "800"],
+        pytest.param(["--set", "nsample=4000", "--set", "sampfreq=3", "--set", "usedata=2"], marks=pytest.mark.slow),
+    ],
 )
 def test_a_run_killed_again_and_again_gives_the_same_sample(tmp_path, options):
     assert start("unbroken", *options).wait() == 0

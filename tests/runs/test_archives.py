@@ -14,6 +14,7 @@ from softclock.errors import InputError
 from softclock.likelihood.fit import fit_with_hessian
 from softclock.runs.archives import open_archive, write_archive
 from softclock.runs.saved_fits import SavedFits
+from softclock.sampling.hamiltonian.layout import unit_metric
 from softclock.sampling.stepping_stones import Stone
 
 CHECKPOINT = Path("results/checkpoint.npz")
@@ -69,6 +70,7 @@ def test_a_checkpoint_that_does_not_fit_its_analysis_is_named():
     texts = [json.dumps(saved | {"progress": saved["progress"] | change}).encode() for change in changes]
     needed = "description", "positions", "draws", "centre", "steps", "regression_lean"
     lacking = [{name: array for name, array in arrays.items() if name != lost} for lost in needed]
+    lacking.append(arrays | {"metric": unit_metric(softclock.load("simulated.ctl").model)[:-1]})
     for wrong in (*misshapen(arrays), *lacking, *(arrays | {"description": text} for text in (*texts, b"[]"))):
         np.savez(CHECKPOINT, **wrong)
         with pytest.raises(InputError, match=r"checkpoint\.npz: damaged"):

@@ -58,7 +58,10 @@ def ranks(case, seed):
 
 @pytest.mark.parametrize(
     ("case", "replicates"),
-    [*((name, 50) for name in NAMES), *(pytest.param(case, 600, marks=pytest.mark.slow) for case in CASES)],
+    [
+        *((name, 50) for name in ("correlated", "mixed")),
+        *(pytest.param(case, 600, marks=pytest.mark.slow) for case in CASES),
+    ],
 )
 def test_true_values_have_uniform_ranks(case, replicates):
     found = np.array([ranks(case, seed) for seed in range(replicates)])

@@ -45,7 +45,7 @@ def test_the_running_counts_and_prior_are_those_of_a_fresh_state(seed):
     evaluate_at(state, position)
     for number in range(100):
         plan = Round(number, 1, 1000, 0.0)
-        iterate(state, sampler.moves, sampler.entries, None, None, None, None, plan, rng, nothing, np.zeros(0))
+        iterate(state, sampler.moves, sampler.entries, None, None, None, plan, rng, nothing, np.zeros(0))
         write_position(state, False, position)
         assert state.scalars["log_prior"][0] == pytest.approx(evaluate_at(fresh, position), abs=1e-8)
         assert np.array_equal(state.knots["count"], fresh.knots["count"])

@@ -15,7 +15,7 @@ from softclock.runs import format1
 from softclock.runs.archives import damage_named, numbers, open_archive, write_archive
 from softclock.runs.identity import fingerprint
 from softclock.sampling.adaptation.directions import Regression
-from softclock.sampling.hamiltonian.layout import metric_width
+from softclock.sampling.hamiltonian.layout import FIRST_DIRECTION, metric_width
 from softclock.sampling.progress import Progress, Stage
 from softclock.sampling.sampler import Chain
 
@@ -128,7 +128,7 @@ def _check_shapes(progress: Progress, analysis: Analysis) -> None:
     ]
     if regression := progress.regression:
         shapes += [(array, (n_ages,)) for array in (regression.on_parent, regression.residual, regression.on_mu)]
-    if progress.metric is not None and len(progress.metric) < 2:
+    if progress.metric is not None and len(progress.metric) < FIRST_DIRECTION:
         raise ValueError("metric")
     if progress.keys is not None and progress.keys.ndim != 1:
         raise ValueError("keys")

@@ -30,12 +30,14 @@ from softclock.sampling.target import Target
 from softclock.sampling.tuning import Quadratics, fit_regression, revise_repeats, tuned_state, window_centre
 
 FIRST_WINDOWS, MOST_WINDOWS, SETTLING = (30, 50, 80), 10, 40  # later windows double
+TRAJECTORY_WINDOW = 24  # the first with trajectories. Its metric is from draws that have hardly mixed
 EXPANDED_AFTER = 1  # until this window ends, the exact likelihood's surrogate is sampled without correction
 SETTLED_SHARE, WORST_SHARE = 0.65, 0.85  # of a column's variance between batches when tuning ends: for 99%, and for all
 SLOW_SHARE = 0.7  # the same for the worst column, from which Hamiltonian trajectories are tried
 AMPLE_ITERATIONS = 500_000  # a control file that asks for more has no need of trajectories, which cost more each
 STALE_MEAN, STALE_WORST = 0.15, 1.0  # squared distances of the surrogate's coordinates, in standard errors
 WINDOW_DRAWS, TILT_DRAWS = 200, 128
+BRIEF_ESS = 100  # up to which the Monte Carlo error hides that of a rougher tilt
 FAR_FROM_END = 1.5
 ROUND_SECONDS, BLOCK_ROUND = 0.25, 10
 
@@ -136,7 +138,8 @@ class Chains:
     def _tilt(self) -> None:
         """Give the surrogate the exact likelihood's mean gradient over the posterior, not its gradient at the mean."""
         thinning = 1 + int(self.progress.autocorrelation_time / 4)
-        _, positions = self.further_positions([TILT_DRAWS // 4, TILT_DRAWS], thinning)  # the surrogate may be new
+        n_draws = TILT_DRAWS // 4 if (self.settings.ess or math.inf) <= BRIEF_ESS else TILT_DRAWS
+        _, positions = self.further_positions([TILT_DRAWS // 4, n_draws], thinning)  # the surrogate may be new
         residuals = Residuals.at(self.target, self.quadratics.loci, positions, self.executor)
         tilt = residuals.gradients.mean(axis=0) if residuals.are_finite else np.zeros(residuals.gradients.shape[1])
         quadratics = self._tilted(tilt)
@@ -234,7 +237,8 @@ class Chains:
         slow = window == len(FIRST_WINDOWS) and not out_of_time and (shares.max() > SLOW_SHARE or always_pay(model))
         metric = self._metric(progress, centre, kept, slow)
         if (metric is None) != (progress.metric is None):
-            length, settled = FIRST_WINDOWS[-1], False
+            length, settled = FIRST_WINDOWS[-1] if metric is None else TRAJECTORY_WINDOW, False
+        settled = settled and progress.iterations > TRAJECTORY_WINDOW
         done = window >= len(FIRST_WINDOWS) and (settled or out_of_time)
         if done:
             length = max(SETTLING, 0 if self.settings.ess else self.settings.burnin - burnin)
@@ -331,12 +335,13 @@ class Chains:
             chains = tuple(result.chain for result in results)
             yield np.concatenate([result.draws for result in results])
 
-    def last_window(self) -> Progress:
+    def last_window(self, corrected: bool = True) -> Progress:
         """For chains on a similar target: these chains' places and tuning, with one window of tuning left."""
-        old = self.progress
+        old, metric = self.progress, None if corrected else self.progress.metric
         kept = {name: getattr(old, name) for name in ("regression", "keys", "steps", "modes")}
-        window, end = len(FIRST_WINDOWS) - 1, FIRST_WINDOWS[-1]
-        return Progress(old.seed, old.chains, old.centre, old.repeats, old.centre, window=window, end=end, **kept)
+        window, end = len(FIRST_WINDOWS) - 1, FIRST_WINDOWS[-1] if metric is None else 2 * TRAJECTORY_WINDOW
+        kept |= {"metric": metric, "window": window, "end": end}
+        return Progress(old.seed, old.chains, old.centre, old.repeats, old.centre, **kept)
 
     def runs_from(self, positions: dict[int, Floats], n_draws: int, thinning: int) -> Iterator[Floats]:
         """Draws of a new chain from each position, with these chains' tuning. A position's number gives its seed."""

@@ -6,8 +6,6 @@ import numpy as np
 
 from softclock.arrays import Floats, Records
 from softclock.jit import bare_kernel, inline_kernel, kernel, merged_kernel
-from softclock.sampling.hamiltonian.state import Hamiltonian
-from softclock.sampling.hamiltonian.trajectory import follow_trajectory
 from softclock.sampling.moves.correction import Correction, correct
 from softclock.sampling.moves.fossils import Fossils, flip_fossils, jump_with_fossils, redraw_fossil_error
 from softclock.sampling.moves.metropolis import sweep
@@ -29,6 +27,9 @@ class Round(NamedTuple):
     def n_draws(self) -> int:
         return (self.first + self.length) // self.thinning - self.first // self.thinning
 
+    def singly(self) -> list["Round"]:
+        return [self._replace(first=number, length=1) for number in range(self.first, self.first + self.length)]
+
 
 @kernel
 def iterate(
@@ -38,7 +39,6 @@ def iterate(
     correction: Correction | None,
     fossils: Fossils | None,
     modes: Modes | None,
-    hamiltonian: Hamiltonian | None,
     plan: Round,
     rng: np.random.Generator,
     draws: Floats,
@@ -51,8 +51,6 @@ def iterate(
             sweep(state, moves, entries, range(moves.size), number, state.scalars[0].power, plan.gain, rng)
         else:
             _corrected_iteration(state, moves, entries, correction, number, plan.gain, rng)
-        if hamiltonian is not None and hamiltonian.most_steps:
-            follow_trajectory(state, hamiltonian, moves[moves.size - 1], plan.gain, rng)
         if fossils is not None:
             flip_fossils(state, fossils, rng)
             redraw_fossil_error(state, fossils, rng)

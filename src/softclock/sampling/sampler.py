@@ -19,8 +19,8 @@ from softclock.sampling.adaptation.ridges import ridges
 from softclock.sampling.adaptation.schedule import Schedule
 from softclock.sampling.adaptation.slots import hindered_groups
 from softclock.sampling.hamiltonian.layout import new_hamiltonian
-from softclock.sampling.hamiltonian.scope import suits_trajectories
 from softclock.sampling.hamiltonian.state import Hamiltonian
+from softclock.sampling.hamiltonian.trajectory import follow_trajectory
 from softclock.sampling.iterations import Round, iterate
 from softclock.sampling.moves.correction import Correction, propose_locus
 from softclock.sampling.moves.fossils import Fossils
@@ -62,8 +62,8 @@ class Sampler:
         variances = np.outer(target.variances(centre), state.nodes["span"])
         shrinkages, points = 1 / (1 + variances * precisions), target.coordinates(centre)
 
-        schedule = Schedule(target)
-        schedule.add_ages(target.ages(centre), regression, repeats)
+        schedule = Schedule(target, repeats, with_trajectory=metric is not None)
+        schedule.add_ages(target.ages(centre), regression)
         if model.time_prior.conditional and len(model.calibrations) > 1:
             schedule.add_squeezes(target.ages(centre), precisions.sum(axis=0))
             schedule.add_ranks(hindered_groups(model, target.ages(centre), regression) if regression else [])
@@ -83,7 +83,7 @@ class Sampler:
             schedule.add_locus(index, state, couplings)
         schedule.add_ridge_ages()
         seconds = sweep_seconds(model, schedule.moves, shrinkages)
-        hamiltonian = Hamiltonian.idle() if suits_trajectories(model) else None
+        hamiltonian = None
         if metric is not None:
             schedule.add_trajectory()
             seconds, hamiltonian = TRAJECTORY_SWEEPS * seconds, new_hamiltonian(target, state, centre, metric)
@@ -132,8 +132,13 @@ def advance(sampler: Sampler, exact_data: Any, normaliser: Normaliser | None, ta
     modes = task.modes and task.modes._replace(point=task.modes.point.copy())
     width = max(table.size_without_rates, max(task.columns.values()) + 1) if task.columns else table.size
     draws, sums = np.empty((task.plan.n_draws, width)), np.zeros(len(state.pieces))
-    hamiltonian = sampler.hamiltonian.copy() if sampler.hamiltonian and correction is None else None
-    iterate(state, moves, sampler.entries, correction, fossils, modes, hamiltonian, task.plan, rng, draws, sums)
+    hamiltonian, kept = sampler.hamiltonian and sampler.hamiltonian.copy(), 0
+    # Called from the compiled loop, trajectories would be compiled anew with each of its variants.
+    for plan in task.plan.singly() if hamiltonian else [task.plan]:
+        if hamiltonian:
+            follow_trajectory(state, hamiltonian, moves, plan.gain, rng)
+        iterate(state, moves, sampler.entries, correction, fossils, modes, plan, rng, draws[kept:], sums)
+        kept += plan.n_draws
     write_position(state, correction is not None, position)
 
     running = state.scalars["log_prior"][0] + state.loci["quadratic"].sum()

@@ -18,6 +18,9 @@ from softclock.sampling.posterior.state import State
 from softclock.sampling.target import Target
 
 MOST_REPEATS = 32
+# A log length's likelihood is skewed, so its mean lies below its peak by 1/2 to 3/4 of its variance. Over thousands of
+# branches that adds up to many standard deviations of what they share.
+SKEW = 0.6
 
 
 class Quadratics(NamedTuple):
@@ -55,6 +58,7 @@ def tuned_state(target: Target, quadratics: Sequence[Quadratic], centre: Floats)
         length, slope, precision = np.array([point, *quadratic.near(point)])[:, locus.tree.branch_of_piece[seen]]
         own["precision"][seen] = math.inf if model.likelihood == Likelihood.FIXED else model.power * precision
         own["estimate"][seen] = np.log(length.clip(1e-300)) + (slope / precision.clip(1e-9)).clip(-3, 3)
+        own["estimate"][seen] -= SKEW / (own["precision"][seen] + 1)
     pieces["clade_precision"] = pieces["precision"]
     if model.clock.inherited and model.has_likelihood:
         pieces["clade_precision"] = _pooled(tree, pieces["precision"].T, np.outer(spans, target.variances(centre))).T

@@ -18,6 +18,7 @@ from softclock.sampling.adaptation.modes import fit_mode, modes_of
 from softclock.sampling.adaptation.roles import ROLES
 from softclock.sampling.adaptation.schedule import Schedule
 from softclock.sampling.hamiltonian.layout import metric_width, new_hamiltonian
+from softclock.sampling.hamiltonian.trajectory import follow_trajectory
 from softclock.sampling.iterations import Round, iterate
 from softclock.sampling.moves.kinds import EFFECTS, LINEAGE
 from softclock.sampling.posterior.update import evaluate_at, write_position
@@ -41,8 +42,12 @@ LEFT_OUT = {clock: OF_RATES | OF_EFFECTS for clock in NAMES} | {
     "constrained, mixed": OF_KNOTS | SLICES,
     "ratios": OF_KNOTS,  # with dated tips
 }
+SLOW = ("independent", "one locus", "constrained")  # "mixed" and "constrained, mixed" have all their moves
 CASES = [
-    (case, role) for case in LEFT_OUT for role in (*ROLES, "modes") if role not in {"substitution", *LEFT_OUT[case]}
+    pytest.param(case, role, marks=[pytest.mark.slow] * (case in SLOW))
+    for case in LEFT_OUT
+    for role in (*ROLES, "modes")
+    if role not in {"substitution", "ramp", *LEFT_OUT[case]}
 ]
 TIP_AGES = np.array([0.1, 0, 0.2, 0.05, 0.15, 0])
 
@@ -74,8 +79,8 @@ def setting(clock):
 
     parents = np.array([-1, 0, 1, 0, 3])[:n_ages]
     regression = Regression(parents, rng.uniform(0.7, 1.2, n_ages), np.full(n_ages, 0.1), rng.normal(-1, 0.3, n_ages))
-    schedule, ages = Schedule(target), np.array([0] * 6 + [1, 0.6, 0.3, 0.6, 0.3])
-    schedule.add_ages(ages, regression, np.array([1, 2, 1, 4, 1])[:n_ages])
+    schedule, ages = Schedule(target, np.array([1, 2, 1, 4, 1])[:n_ages]), np.array([0] * 6 + [1, 0.6, 0.3, 0.6, 0.3])
+    schedule.add_ages(ages, regression)
     schedule.add_ranks([[8], [10], [8, 10]] if model.time_prior.conditional else [])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("softclock.sampling.adaptation.schedule.LARGE_TREE", 0)
@@ -116,13 +121,14 @@ def features(target, positions):
 
 
 def any_hamiltonian(target, state, positions, rng):
-    """With a metric that is not the best, and has a direction that it stretches and one that it shrinks."""
+    """With a metric that is not the best, and has links, a direction that it stretches and one that it shrinks."""
     size = metric_width(target.model) - 1
     directions = np.linalg.qr(rng.normal(size=(size, 2)))[0].T
-    metric = np.column_stack([np.vstack([rng.uniform(0.1, 0.3, (2, size)), directions]), [0, 0, 0.5, -0.4]])
+    rows = np.vstack([rng.uniform(0.1, 0.3, (2, size)), rng.uniform(-0.7, 0.7, (3, size)), directions])
+    metric = np.column_stack([rows, [0, 0, 0, 0, 0, 1.5, 0.6]])
     milder = state.copy()  # no step would be taken with observations far tighter than the likelihood
     milder.pieces["precision"] = state.pieces["precision"].clip(0, 12)
-    return new_hamiltonian(target, milder, positions[0], metric)._replace(most_steps=4)
+    return new_hamiltonian(target, milder, positions[0], metric)._replace(most_steps=4, speed=2.0)
 
 
 def two_modes(target, positions):
@@ -135,14 +141,16 @@ def two_modes(target, positions):
 def test_move_keeps_the_posterior(clock, role):
     target, state, moves, entries, positions, weights = setting(clock)
     chosen = moves[role] != 0 if role == "keeps_peak" else moves["key"] >> 48 == [*ROLES, "modes"].index(role)
-    moves, rng = moves[chosen], np.random.default_rng(7)
+    moves, rng = moves[-2:] if role == "trajectory" else moves[chosen], np.random.default_rng(7)
     hamiltonian = any_hamiltonian(target, state, positions, rng) if role == "trajectory" else None
     modes, moved = two_modes(target, positions) if role == "modes" else None, positions.copy()
     sweeps = SWEEPS * (5 if modes else 1)  # tuning at random leaves few such jumps accepted
-    plan, nothing = Round(0, sweeps, sweeps + 1, 0.0), np.zeros((0, 1))
+    plan, nothing, no_sums = Round(0, sweeps, sweeps + 1, 0.0), np.zeros((0, 1)), np.zeros(0)
     for position in moved:
         evaluate_at(state, position)
-        iterate(state, moves, entries, None, None, modes, hamiltonian, plan, rng, nothing, nothing[:, 0].copy())
+        for _ in range(sweeps if hamiltonian else 0):
+            follow_trajectory(state, hamiltonian, moves, 0.0, rng)
+        iterate(state, moves, entries, None, None, modes, plan, rng, nothing, no_sums)
         write_position(state, False, position)
 
     running = state.scalars["log_prior"][0], *state.loci["quadratic"]

@@ -33,7 +33,7 @@ def test_the_running_quadratic_and_the_product_equal_the_plain_ones(analysis):
     assert 1 < state.loci["sparse"].sum() < len(quadratics)
     evaluate_at(state, position)
     room = np.empty((20, len(position))), np.zeros(len(state.pieces))
-    iterate(state, sampler.moves.copy(), sampler.entries, None, None, None, None, Round(0, 20, 1, 0.4), rng, *room)
+    iterate(state, sampler.moves.copy(), sampler.entries, None, None, None, Round(0, 20, 1, 0.4), rng, *room)
     write_position(state, False, position)
     z, out = rng.normal(size=(2, len(state.coordinates)))
     for index, point in enumerate(chains.target.coordinates(position)):

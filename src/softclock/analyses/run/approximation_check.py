@@ -29,11 +29,11 @@ from softclock.parallel import Executor
 from softclock.runs.result import node_name
 from softclock.runs.verdict import Approximation
 from softclock.sampling.adaptation.cost import likelihood_seconds
-from softclock.sampling.chains import Chains
+from softclock.sampling.chains import BRIEF_ESS, Chains
 from softclock.sampling.draws import Draws
 from softclock.sampling.progress import Progress
 from softclock.sampling.settings import ChainSettings
-from softclock.sampling.stopping import N_BATCHES, batch_shares
+from softclock.sampling.stopping import N_BATCHES, batch_shares, slowest
 
 BEYOND_REPAIR, LONGEST_FOR_ARCSIN = 0.5, 10
 LARGE_SHIFT, LARGE_WIDENING = 0.5, 1.5  # of a mean, in exact posterior standard deviations; of that deviation
@@ -42,7 +42,7 @@ PILOT, BATCH, MOST_SCORED = 24, 100, 2000  # draws
 # Scoring is right to first order only. Past this error in lnL, over the root of the number of branches, it is not.
 LARGEST_ERROR = 0.3
 QUICK_LIKELIHOOD = 1e-4  # seconds; with a slower one the brief sample is of the surrogate, expanded at its own mean
-QUICK_ESS, SLOW_ESS = 500, 100
+QUICK_ESS, SLOW_ESS = 500, BRIEF_ESS
 BRIEF_CHAINS = 2  # each more would add a burn-in, and nothing to the effective size
 N_NAMED = 4
 _UNCOMPARED = re.compile("lnL|r_")
@@ -97,13 +97,13 @@ def check_approximation(analysis: Analysis, draws: Draws, chains: Chains | None,
     exact = exact_model(analysis.model)
     assert exact and exact.substitution
     if not chains:
-        return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor))
+        return compare_ages(analysis, draws, _brief_sample(exact, draws, analysis.chain.seed, executor))
     sites = zip(exact.loci, chains.target.coordinates(chains.progress.centre), strict=True)
     parameters = list(executor.map(_best_parameters, sites, exact.substitution))
     if scores := _scored_alike(chains, parameters):
         return _passed(scores, exact.substitution)
     start = None if is_quick(exact) else _carried_over(chains, exact, parameters)
-    return compare_ages(analysis, draws, _brief_sample(exact, analysis.chain.seed, executor, start))
+    return compare_ages(analysis, draws, _brief_sample(exact, draws, analysis.chain.seed, executor, start))
 
 
 def _passed(scores: _Scores, substitution: Substitution) -> Approximation:
@@ -185,7 +185,7 @@ def _exact(substitution: Substitution, site: tuple[Locus, list[Floats]]) -> Floa
 def _carried_over(chains: Chains, exact: Model, parameters: list[Floats]) -> Progress:
     """The approximate chains' places and tuning, with the substitution parameters that the exact model adds."""
     assert exact.substitution
-    earlier = chains.last_window()
+    earlier = chains.last_window(corrected=False)
     added = dict(zip(parameter_names(exact.substitution), np.log(parameters).T, strict=True))
 
     def extended(position: Floats) -> Floats:
@@ -200,9 +200,13 @@ def is_quick(exact: Model) -> bool:
     return likelihood_seconds(exact) < QUICK_LIKELIHOOD
 
 
-def _brief_sample(exact: Model, seed: int, executor: Executor, start: Progress | None = None) -> Draws:
+def _brief_sample(exact: Model, draws: Draws, seed: int, executor: Executor, start: Progress | None = None) -> Draws:
+    """Until the columns that were slowest in `draws` have mixed. The comparison allows for each one's own error."""
     n_chains, ess = len(start.chains) if start else BRIEF_CHAINS, QUICK_ESS if is_quick(exact) else SLOW_ESS
     chains = Chains(exact, ChainSettings(seed + 1, n_chains, ess=ess), executor, start, corrected=is_quick(exact))
+    if start:
+        slow = {draws.columns[index] for index in slowest(draws.values, np.arange(len(draws.columns)))}
+        chains.judged = np.flatnonzero([name in slow for name in chains.columns])
     while not (chains.finished or chains.worst_ess >= ess):
         chains.advance()
     return chains.draws

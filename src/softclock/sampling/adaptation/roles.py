@@ -46,20 +46,21 @@ ROLES = {
     "wide squeeze": (kinds.SQUEEZE, 0.3),
     "ranks": (kinds.RANKS, 0.5),
     "oldest slice": (kinds.WARP, 0.1),
+    "ramp": (kinds.TRAJECTORY, 0.01),
 }
 # Beside trajectories, moves run this many times less often. Those on what a trajectory leaves alone keep their pace, as
-# do those on the long tails of the time scale and of mu. Under the conditional prior so do those that reorder the ages.
+# do those on the long tails of the time scale and of mu. So do those that reorder ages, if trajectories do not.
 RARER, AGES_RARER = 8, 2
-NEVER_RARER = {"substitution", "ridge", "time prior", "trajectory", "whole tree", "mu with effects", "oldest slice"}
-OFTENER = {"variance with rates": 4}  # a trajectory takes a variance near 0 along its log, and is slow to return
+NEVER_RARER = {"substitution", "ridge", "time prior", "whole tree", "mu with effects", "oldest slice"}
+NEVER_RARER |= {"variance with rates"}
 OF_ORDER = {"age", "jump", "swap", "squeeze", "ranks"}
 OF_AGES = {"followers", "clade", "slice", "clade jump"}
 
 
-def periods_beside_trajectories(*, conditional: bool) -> Floats:
+def periods_beside_trajectories(*, by_quantiles: bool) -> Floats:
     """For each role, the factor on its moves' periods."""
-    factors = dict.fromkeys(NEVER_RARER, 1.0) | {role: 1 / times for role, times in OFTENER.items()}
-    if conditional:
+    factors = dict.fromkeys(NEVER_RARER, 1.0)
+    if by_quantiles:
         factors |= dict.fromkeys(OF_ORDER, 1) | dict.fromkeys(OF_AGES, AGES_RARER)
     return np.array([factors.get(role, RARER) for role in ROLES])
 

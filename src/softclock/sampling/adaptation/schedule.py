@@ -9,6 +9,7 @@ from softclock.arrays import Floats, Ints, Records
 from softclock.model.time_priors import AgeRatios, EstimatedBirthDeath
 from softclock.sampling.adaptation.directions import Regression, directions, smooth_mu_slopes
 from softclock.sampling.adaptation.roles import ROLES, how_often, periods_beside_trajectories
+from softclock.sampling.hamiltonian.scope import by_quantiles
 from softclock.sampling.moves import kinds
 from softclock.sampling.posterior.state import State
 from softclock.sampling.target import Target
@@ -18,21 +19,28 @@ HELD = 4  # a rate's prior variance over the data's, from which the data hold it
 CHEAP_CLADE = 8  # a move that reaches more branches runs less often
 WIDER = 3  # the factor between the reaches of squeezes
 RANK_TRIES = 1.6
+KNOT_TRIES = 24  # beside trajectories, which seldom carry a knot from one cluster of ages to another
 SLICE_NODES, FEW_CHANGES, MANY_KNOTS, LARGE_TREE = 4, 3, 20, 100
 
 
 class Schedule:
     """Moves on the same loci stand together and in preorder, so that a block of them stays in one part of the tree."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, repeats: Floats, with_trajectory: bool = False) -> None:
+        """`repeats` is how many times over each free age is to be moved."""
         self.model, self.histograms = target.model, target.histograms
         self.tree, self.clock, self.free_ages = self.model.tree, self.model.clock, self.model.free_ages
         self.rank = np.argsort(self.tree.preorder)
         self.clade_size = 2 * np.ptp(self.tree.tip_range, axis=1) - 1
         self._moves: list[Records] = []
         self._entries: list[Records] = []
-        self._n_entries, self._on_ridges, self._tries = 0, set[int](), np.ones(self.tree.n_nodes)
-        self._rarer = np.ones(len(ROLES))
+        self._n_entries, self._on_ridges = 0, set[int]()
+        self._tries, self._rarer = np.append(repeats, 0)[self.free_ages.group_of], np.ones(len(ROLES))
+        if with_trajectory:
+            self._rarer = periods_beside_trajectories(by_quantiles=by_quantiles(self.model))
+            if self.model.time_prior.conditional and self.model.uses_data:
+                knots = list(self.model.calibrations.keys() - {self.tree.root})
+                self._tries[knots] = KNOT_TRIES * np.sqrt(self._tries[knots])
         self.every_node = self._for_ages(dict.fromkeys(range(len(self.free_ages.groups)), 1.0))
 
     @property
@@ -78,14 +86,12 @@ class Schedule:
     def _add(self, role: str, number: int = 0, **fields: Any) -> None:
         self._moves.append(self._made(role, number, **fields))
 
-    def add_ages(self, ages: Floats, regression: Regression | None, repeats: Floats) -> None:
-        """`repeats` is how many times over each free age is to be moved."""
-        tree = self.tree
+    def add_ages(self, ages: Floats, regression: Regression | None) -> None:
+        tree, tries = self.tree, self._tries
         followers = dict(directions(regression)) if regression else {}
         depth = [0] * tree.n_nodes
         for node in tree.internal[1:]:
             depth[node] = depth[tree.parent[node]] + 1
-        tries = self._tries = np.append(repeats, 0)[self.free_ages.group_of]
         for group, node in enumerate(self.free_ages.leaders.tolist()):
             calibration = self.model.calibrations.get(node)
             # Bounds, and the conditional prior's discontinuities, keep a calibrated node's steps short.
@@ -258,9 +264,9 @@ class Schedule:
         self._moves.append(self._in_preorder(moves))
 
     def add_trajectory(self) -> None:
-        """It must come last."""
+        """These must come last."""
+        self._add("ramp", repeats=0)
         self._add("trajectory", repeats=0)
-        self._rarer = periods_beside_trajectories(conditional=self.model.time_prior.conditional)
 
     def add_ridge_ages(self) -> None:
         """Where only the sum of the lengths above and below a node is known, its age moves best at fixed rates."""

@@ -7,6 +7,7 @@ import numpy as np
 from softclock.jit import inline_kernel, inner_kernel
 from softclock.likelihood.approximation import ARCSIN, LOG, SQRT, transformed
 from softclock.sampling.hamiltonian.intervals import place_intervals, pull_back_intervals, read_intervals
+from softclock.sampling.hamiltonian.knots import add_slots, count_on_ramps
 from softclock.sampling.hamiltonian.priors import (
     add_calibrations,
     add_hyperparameters,
@@ -39,8 +40,9 @@ from softclock.sampling.posterior.update import evaluate
 def read_point(state: State, own: Hamiltonian, rng: np.random.Generator) -> float:
     """Returns the log density there."""
     for index, address in enumerate(own.numbers):
-        own.point[index] = state.memory[address]
-    if state.scalars[0].conditional:
+        log_value, power = state.memory[address], own.powers[index]
+        own.logs[index], own.point[index] = log_value, math.exp(power * log_value) if power else log_value
+    if own.by_quantiles:
         draw_quantiles(state, own, rng)
     else:
         for interval in own.intervals:
@@ -62,22 +64,31 @@ def write_point(state: State, own: Hamiltonian, rng: np.random.Generator) -> flo
 @inline_kernel
 def _log_density(state: State, own: Hamiltonian) -> float:
     scalars = state.scalars[0]
-    total = scalars.log_prior + read_intervals(own) + (quantiles_log_factor(state, own) if scalars.conditional else 0.0)
+    total = scalars.log_prior + read_intervals(own) + (quantiles_log_factor(state, own) if own.by_quantiles else 0.0)
     for locus in state.loci:
         total += scalars.power * locus.quadratic
+    for index, power in enumerate(own.powers):
+        total -= power * own.logs[index]
     return total
+
+
+@inline_kernel
+def _place_numbers(state: State, own: Hamiltonian) -> None:
+    """One with a power is reflected at 0."""
+    for index, address in enumerate(own.numbers):
+        coordinate, power = own.point[index], own.powers[index]
+        state.memory[address] = own.logs[index] = math.log(abs(coordinate)) / power if power else coordinate
+    for parameter in state.hyperparameters:
+        parameter.value = math.exp(parameter.log_value)
 
 
 @inner_kernel
 def _place(state: State, own: Hamiltonian) -> bool:
     """The numbers and the ages, in the state."""
-    for index, address in enumerate(own.numbers):
-        state.memory[address] = own.point[index]
-    for parameter in state.hyperparameters:
-        parameter.value = math.exp(parameter.log_value)
+    _place_numbers(state, own)
     if not place_intervals(own):
         return False
-    if state.scalars[0].conditional:
+    if own.by_quantiles:
         place_by_quantiles(state, own)
     else:
         for index in range(state.scalars[0].root, state.nodes.size):
@@ -103,7 +114,7 @@ def find_gradient(state: State, own: Hamiltonian, step: float) -> bool:
     add_calibrations(state, own, step)
     add_priors_over_loci(state, own)
     add_hyperparameters(state, own)
-    if state.scalars[0].conditional:
+    if own.by_quantiles:
         pull_back_quantiles(state, own)
     else:
         if state.scalars[0].of_ratios:
@@ -112,11 +123,28 @@ def find_gradient(state: State, own: Hamiltonian, step: float) -> bool:
             add_time_prior(state, own)
         for node in own.nodes[state.scalars[0].root :]:
             own.intervals[node.interval].d_value += node.d_age
-    pull_back_intervals(own)
+    pull_back_intervals(own, 1.0)
+    for index, power in enumerate(own.powers):
+        if power:
+            own.gradient[index] = (own.gradient[index] / power - 1) / own.point[index]
     total = 0.0
     for slope in own.gradient:
         total += slope
     return math.isfinite(total)
+
+
+@inner_kernel
+def find_slots_gradient(state: State, own: Hamiltonian, ramp: float) -> bool:
+    """The part that `find_gradient` leaves out where there are knots. That needs its counts."""
+    _place_numbers(state, own)
+    if not place_intervals(own):
+        return False
+    count_on_ramps(state, own, ramp)
+    add_slots(own, ramp)
+    for index in range(own.numbers.size):
+        own.gradient[index] = 0.0
+    pull_back_intervals(own, 0.0)
+    return True
 
 
 @inline_kernel

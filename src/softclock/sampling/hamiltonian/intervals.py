@@ -45,14 +45,14 @@ def place_intervals(own: Hamiltonian) -> bool:
 
 
 @inline_kernel
-def pull_back_intervals(own: Hamiltonian) -> None:
-    """From `d_value` to the gradient, with the Jacobian's."""
+def pull_back_intervals(own: Hamiltonian, jacobian: float) -> None:
+    """From `d_value` to the gradient, with `jacobian` times the Jacobian's."""
     for index in range(own.intervals.size - 1, -1, -1):
         interval = own.intervals[index]
-        ratio, d_high, slope = interval.ratio, 0.0, interval.d_value * interval.ratio + 1
+        ratio, d_high, slope = interval.ratio, 0.0, interval.d_value * interval.ratio + jacobian
         if interval.width < math.inf:
-            d_high = interval.d_value * ratio + 1 / interval.width
-            slope = interval.d_value * interval.width * ratio * (1 - ratio) + 1 - 2 * ratio
+            d_high = interval.d_value * ratio + jacobian / interval.width
+            slope = interval.d_value * interval.width * ratio * (1 - ratio) + jacobian * (1 - 2 * ratio)
         own.gradient[own.numbers.size + index] = slope
         if not interval.at_ceiling:
             own.intervals[interval.high].d_value += d_high

@@ -3,64 +3,126 @@
 import numpy as np
 
 from softclock.arrays import Floats, Ints, Records
-from softclock.model.parameters import Role
+from softclock.model.parameters import Parameter, Role
+from softclock.model.priors import Gamma
 from softclock.model.specification import Model
 from softclock.sampling.hamiltonian import state as types
 from softclock.sampling.hamiltonian.priors import N_CELLS
 from softclock.sampling.hamiltonian.rate_tree import rate_tree
+from softclock.sampling.hamiltonian.scope import by_quantiles
 from softclock.sampling.hamiltonian.state import Hamiltonian
 from softclock.sampling.posterior.state import State
 from softclock.sampling.target import Target
 
-# A standard normal coordinate forgets its start in a quarter turn, 1.6. Under the conditional prior, the other moves
-# and the new quantiles between trajectories do as much as a longer one would.
-DURATION, CONDITIONAL_DURATION, MOST_STEPS = 2.8, 1.8, 50
+# A standard normal coordinate forgets its start in a quarter turn, 1.6. By quantiles, the other moves and the new
+# quantiles between trajectories do as much as a longer one would.
+DURATION, QUANTILES_DURATION, MOST_STEPS = 2.8, 1.8, 50
+LEAST_POWER = 0.25
+FAST_AGE = 2.5  # standard deviations of the speed; such an age takes two substeps to cross a ramp
+# A metric's rows. Each later one is a direction, which ends in its stretch.
+SCALE, SPREAD, SLOPE, BY_PARENT, BY_OWN, FIRST_DIRECTION = range(6)
 
 
-def _number_places(model: Model) -> Ints:
+def _numbers(model: Model) -> tuple[Ints, Floats]:
+    """Their places in a position, and their powers."""
     table = model.parameters
     rows = (*table.with_role(Role.CLOCK), *model.hyperparameters)
-    return np.r_[tuple(table.places[row.name] for row in rows)]
+    powers = np.repeat([_power(model, row) for row in rows], [row.size for row in rows])
+    return np.r_[tuple(table.places[row.name] for row in rows)], powers
+
+
+def _power(model: Model, row: Parameter) -> float:
+    """A variance that may vanish has a long tail in its log. In this power of it, its prior is flat near 0."""
+    is_variance = row in model.lineage_variances or (row.name == "sigma2" and row.size == 1)
+    if is_variance and isinstance(row.prior, Gamma) and row.prior.shape < 1:
+        return max(row.prior.shape, LEAST_POWER)
+    return 0.0
 
 
 def metric_width(model: Model) -> int:
-    """A column for each coordinate but the noise, and one for the gains."""
-    n_quantiles = len(model.calibrations) - 1 if model.time_prior.conditional else 0
-    return len(_number_places(model)) + len(model.free_ages.groups) + n_quantiles + 1
+    """A column for each coordinate but the noise, and one for the stretches."""
+    n_quantiles = len(model.calibrations) - 1 if by_quantiles(model) else 0
+    return len(_numbers(model)[0]) + len(model.free_ages.groups) + n_quantiles + 1
+
+
+def unit_metric(model: Model) -> Floats:
+    metric = np.zeros((FIRST_DIRECTION, metric_width(model)))
+    metric[[SCALE, SPREAD]] = 1
+    return metric
 
 
 def new_hamiltonian(target: Target, state: State, centre: Floats, metric: Floats) -> Hamiltonian:
-    """`state` is tuned to `centre`. The rows of `metric` are scales, spreads, and each direction and its gain."""
-    model, places = target.model, _number_places(target.model)
+    """`state` is tuned to `centre`."""
+    model, (places, powers), ages = target.model, _numbers(target.model), target.ages(centre)
     vertices, n_informed, pieces, branches = rate_tree(target, state, centre, places)
     nodes = np.zeros(model.tree.n_nodes, types.NODE)
-    conditional = model.time_prior.conditional
-    intervals = _quantile_intervals(model, nodes) if conditional else _age_intervals(model, target.ages(centre), nodes)
-    intervals["spread"] = metric[1, len(places) : -1]
-    size, n_rows = metric_width(model) - 1, len(state.coordinates)
+    intervals = _quantile_intervals(model, nodes) if by_quantiles(model) else _age_intervals(model, ages, nodes)
+    intervals["spread"] = metric[SPREAD, len(places) : -1]
+    knots = _knots(model, intervals, nodes)
+    size, n_rows = metric.shape[1] - 1, len(state.coordinates)
     return Hamiltonian(
         vertices=vertices,
         pieces=pieces,
         branches=branches,
         intervals=intervals,
         slots=np.zeros(len(model.calibrations), types.SLOT),
+        knots=knots,
         nodes=nodes,
-        **{name: np.zeros(size) for name in ("point", "gradient", "momentum", "work")},
-        exponentials=np.zeros(len(places)),
+        links=links_of(metric, intervals),
+        **{name: np.zeros(size) for name in ("point", "gradient", "velocity", "work")},
+        **{name: np.zeros(len(places)) for name in ("logs", "exponentials")},
         **{name: np.zeros(len(vertices)) for name in ("noise", "noise_gradient", "noise_momentum")},
         z=np.zeros(n_rows, np.float32),
         product=np.zeros(n_rows),
         grid=np.zeros((2, N_CELLS + 1)),
         backup=np.zeros(len(state.memory)),
         numbers=state.addresses[places],
+        powers=powers,
+        n_loci=len(model.loci),
         first_sigma2=len(model.loci) + model.rate_prior.iid,
         n_informed=n_informed,
-        duration=CONDITIONAL_DURATION if conditional else DURATION,
+        by_quantiles=by_quantiles(model),
+        duration=QUANTILES_DURATION if by_quantiles(model) else DURATION,
         most_steps=MOST_STEPS,
-        scales=metric[0, :-1].copy(),
-        directions=metric[2:, :-1].copy(),
-        gains=metric[2:, -1].copy(),
+        speed=FAST_AGE * _speed_past_knots(intervals, ages) if len(knots) > 2 else 0.0,
+        scales=metric[SCALE, :-1].copy(),
+        directions=metric[FIRST_DIRECTION:, :-1].copy(),
+        stretches=metric[FIRST_DIRECTION:, -1].copy(),
     )
+
+
+def links_of(metric: Floats, intervals: Records) -> Records:
+    """That of mu, and one for each interval that has a slope or lies above one."""
+    first, parents = metric.shape[1] - 1 - len(intervals), intervals["high"].tolist()
+    needed = (metric[SLOPE, first:-1] != 0).tolist()
+    for index in reversed(range(len(parents))):
+        needed[parents[index]] |= needed[index] and parents[index] >= 0
+    kept = np.flatnonzero(needed)
+    links = np.zeros(1 + len(kept), types.LINK)
+    links["parent"][1:] = np.append(np.cumsum(needed), 0)[intervals["high"][kept]]
+    links["coordinate"][1:] = first + kept
+    for name, row in (("slope", SLOPE), ("by_parent", BY_PARENT), ("by_own", BY_OWN)):
+        links[name][1:] = metric[row, first + kept]
+    return links
+
+
+def _knots(model: Model, intervals: Records, nodes: Records) -> Records:
+    """The present and the calibrated ages, if a trajectory must pass their jumps."""
+    if not model.time_prior.conditional or by_quantiles(model):
+        return np.zeros(0, types.KNOT)
+    knots = np.zeros(len(model.calibrations) + 1, types.KNOT)
+    knots["interval"][1:] = nodes["interval"][list(model.calibrations)]
+    intervals["is_knot"][knots["interval"][1:]] = True
+    return knots
+
+
+def _speed_past_knots(intervals: Records, ages: Floats) -> float:
+    """The standard deviation of an age's log less a knot's, over the pairs that meet."""
+    own, is_knot = ages[intervals["node"][1:]], intervals["is_knot"][1:]
+    spreads, log_ages = intervals["spread"][1:] / own, np.log(own)
+    speeds = np.hypot.outer(spreads[is_knot], spreads[~is_knot])
+    crossings = np.exp(-((np.subtract.outer(log_ages[is_knot], log_ages[~is_knot]) / speeds) ** 2) / 2)
+    return float(np.sqrt((crossings * speeds**2).sum() / (crossings.sum() + 1e-300)))
 
 
 def _age_intervals(model: Model, usual_ages: Floats, nodes: Records) -> Records:

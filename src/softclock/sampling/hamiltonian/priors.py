@@ -6,6 +6,7 @@ from softclock.jit import inline_kernel, inner_kernel
 from softclock.model.calibrations import calibration_log_density
 from softclock.model.time_priors import log_kernel, log_normaliser
 from softclock.model.time_priors.ratios import EXPONENT, ODDS, SCALE, standard_score
+from softclock.sampling.hamiltonian.knots import measure_slots
 from softclock.sampling.hamiltonian.quantiles import SMALL_STEP
 from softclock.sampling.hamiltonian.state import Hamiltonian
 from softclock.sampling.posterior.hyperparameters import hyperparameter_log_prior
@@ -49,7 +50,7 @@ def add_priors_over_loci(state: State, own: Hamiltonian) -> None:
     for row, prior in enumerate(state.over_loci):
         first, total, total_log = row * own.first_sigma2, 0.0, 0.0
         for index in range(first, first + n_loci):
-            total, total_log = total + own.exponentials[index], total_log + own.point[index]
+            total, total_log = total + own.exponentials[index], total_log + own.logs[index]
         here = over_loci_log_prior(prior, n_loci, total, total_log, age)
         by_log_total = over_loci_log_prior(prior, n_loci, total * GROWN, total_log, age) - here
         by_total_log = over_loci_log_prior(prior, n_loci, total, total_log + SMALL_STEP, age) - here
@@ -83,26 +84,30 @@ def add_ratio_prior(state: State, own: Hamiltonian) -> None:
 
 @inline_kernel
 def add_time_prior(state: State, own: Hamiltonian) -> None:
-    """Where the calibrations multiply it. The ages are binned, so that even a large tree needs few kernels."""
+    """But for the knots' part. The ages are binned, so that even a large tree needs few kernels."""
     scalars, grid, root_age = state.scalars[0], own.grid, own.intervals[0].value
     for cell in range(N_CELLS + 1):
         grid[WEIGHT, cell] = 0.0
     for interval in own.intervals[1:]:
         place = N_CELLS**2 * interval.value / root_age
-        interval.slot = cell = min(int(math.sqrt(place)), N_CELLS - 1)
+        interval.cell = cell = min(int(math.sqrt(place)), N_CELLS - 1)
         share = (place - cell * cell) / (2 * cell + 1)
-        grid[WEIGHT, cell] += 1 - share
-        grid[WEIGHT, cell + 1] += share
-    normaliser = _log_normaliser(state, root_age)
+        if not interval.is_knot:
+            grid[WEIGHT, cell] += 1 - share
+            grid[WEIGHT, cell + 1] += share
+    normaliser = _log_normaliser(state, own, root_age)
     here = _binned_log_kernels(state, own) + normaliser
-    own.intervals[0].d_value += (_log_normaliser(state, root_age * GROWN) - normaliser) / (root_age * SMALL_STEP)
+    own.intervals[0].d_value += (_log_normaliser(state, own, root_age * GROWN) - normaliser) / (root_age * SMALL_STEP)
     for interval in own.intervals[1:]:
-        rise = grid[VALUE, interval.slot + 1] - grid[VALUE, interval.slot]
-        interval.d_value += rise * N_CELLS**2 / (root_age * (2 * interval.slot + 1))
+        if not interval.is_knot:
+            rise = grid[VALUE, interval.cell + 1] - grid[VALUE, interval.cell]
+            interval.d_value += rise * N_CELLS**2 / (root_age * (2 * interval.cell + 1))
     for index in range(scalars.n_time_parameters):
         parameter, place = state.hyperparameters[index], own.numbers.size - state.hyperparameters.size + index
         parameter.value *= GROWN
-        own.gradient[place] += (_binned_log_kernels(state, own) + _log_normaliser(state, root_age) - here) / SMALL_STEP
+        own.gradient[place] += (
+            _binned_log_kernels(state, own) + _log_normaliser(state, own, root_age) - here
+        ) / SMALL_STEP
         parameter.value = own.exponentials[place]
 
 
@@ -112,7 +117,9 @@ def _log_kernel(state: State, age: float) -> float:
 
 
 @inner_kernel
-def _log_normaliser(state: State, root_age: float) -> float:
+def _log_normaliser(state: State, own: Hamiltonian, root_age: float) -> float:
+    if own.knots.size:
+        return measure_slots(state, own)
     at_root = _log_kernel(state, root_age)
     return log_normaliser(state.scalars[0].time_prior, state.time_constants, state.hyperparameters, root_age, at_root)
 

@@ -1,4 +1,4 @@
-"""The conditional prior without its jumps.
+"""The conditional prior without its jumps, for when there are no data.
 
 It is exactly this. Every node has a uniform quantile, and the root 1. The calibrated ages come from their densities,
 in the order of their quantiles. Any other age divides the kernel's mass in its slot as its quantile divides the slot's.

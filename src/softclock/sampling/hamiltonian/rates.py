@@ -21,7 +21,7 @@ ROUGHLY, EXACTLY = 1e-4, 1e-12  # how closely sums are shifted, for a gradient a
 @inner_kernel
 def pass_up(state: State, own: Hamiltonian, n_vertices: int) -> None:
     for index in range(own.exponentials.size):
-        own.exponentials[index] = math.exp(own.point[index])
+        own.exponentials[index] = math.exp(own.logs[index])
     for index in range(own.nodes.size):
         node, parent = own.nodes[index], state.nodes[index].parent
         node.duration = state.nodes[parent].age - state.nodes[index].age if parent >= 0 else 2.0
@@ -47,7 +47,7 @@ def _observe(own: Hamiltonian, branch: Record) -> None:
     log_time = own.nodes[pieces[0].node].log_duration if pieces.size == 1 else math.log(branch.time)
     for piece in pieces:
         own.vertices[piece.vertex].precision = piece.precision
-        own.vertices[piece.vertex].potential = piece.precision * (branch.estimate - log_time - own.point[branch.mu])
+        own.vertices[piece.vertex].potential = piece.precision * (branch.estimate - log_time - own.logs[branch.mu])
 
 
 @inline_kernel
@@ -104,7 +104,7 @@ def write_rates(state: State, own: Hamiltonian, rng: np.random.Generator) -> flo
 
 @inline_kernel
 def _log_mu(own: Hamiltonian, vertex: Record) -> float:
-    return own.point[vertex.mu] if vertex.mu >= 0 else 0.0
+    return own.logs[vertex.mu] if vertex.mu >= 0 else 0.0
 
 
 @inner_kernel

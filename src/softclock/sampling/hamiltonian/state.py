@@ -1,6 +1,6 @@
 """What a trajectory works on. A field `d_x` is the log density's derivative by `x`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,28 +31,38 @@ BRANCH = record(
 INTERVAL = record(
     # spread: its value's standard deviation, as tuned. share: of the way through its slot.
     reals="floor ceiling spread value width ratio d_value share",
+    # cell: of the time prior's grid. first_ramp, end_ramp: the knots on whose ramps it lies.
     integers="low high node slot",
-    flags="at_floor at_ceiling",
+    indices="cell first_ramp end_ramp",
+    flags="at_floor at_ceiling is_knot",
 )
 # From a calibrated age down to the next. The first two numbers are of the birth-death kernel, from its lower end.
 SLOT = record(reals="sampled_birth whole low_age low_quantile width", integers="age quantile")  # intervals at its top
+# With the slot above it. jump: the rise in the log density as an age passes it upwards.
+KNOT = record(reals="age log_kernel log_mass count jump", integers="interval")
+# `change` is that of an age's log height plus log mu. It is linear in its parent's and in the `coordinate`'s, and the
+# coordinate goes with the parent's by `slope`.
+LINK = record(reals="slope by_parent by_own change", indices="parent coordinate")
 NODE = record(reals="duration log_duration d_log_duration d_age", integers="interval age_interval")
 
 
 class Hamiltonian(NamedTuple):
-    """Its coordinates are the `numbers`, which are logarithms, then one for each interval, and the vertices' noise."""
+    """Its coordinates are the `numbers`, then one for each interval, and the vertices' noise."""
 
     vertices: Records  # parents first, and those with no data at or below them last
     pieces: Records
     branches: Records
     intervals: Records
     slots: Records  # from the root down
+    knots: Records  # from the present up
     nodes: Records
+    links: Records  # parents first
     point: Floats
     gradient: Floats
-    momentum: Floats
+    velocity: Floats
     work: Floats
-    exponentials: Floats  # of the numbers
+    logs: Floats  # of the numbers
+    exponentials: Floats
     noise: Floats
     noise_gradient: Floats  # less that of the standard normal density, which the drift follows exactly
     noise_momentum: Floats
@@ -62,23 +72,17 @@ class Hamiltonian(NamedTuple):
     backup: Floats
     # The rest is read only.
     numbers: Ints  # addresses of the model's mu, mu_bar, sigma2, sigma2_bar and hyperparameters, in that order
+    powers: Floats  # of each number, that is its coordinate; 0 for its log
+    n_loci: int
     first_sigma2: int
     n_informed: int  # vertices
+    by_quantiles: bool
     duration: float  # of a trajectory, on average
-    most_steps: int  # likewise; 0 for no trajectories
-    # The metric is diagonal plus low rank: velocity = scales * (1 + directions' . gains . directions) momentum.
-    scales: Floats
+    most_steps: int  # likewise
+    speed: float  # of a fast age past a knot, in its log
+    scales: Floats  # this, the rest and the links are the metric
     directions: Floats
-    gains: Floats
-
-    @classmethod
-    def idle(cls) -> "Hamiltonian":
-        """For chains that may get trajectories later, so that their loop is compiled only once."""
-        records = dict(zip(cls._fields, (VERTEX, PIECE, BRANCH, INTERVAL, SLOT, NODE), strict=False))
-        parts: dict[str, Any] = {name: np.zeros(0, records.get(name)) for name in cls._fields}
-        parts |= {"grid": np.zeros((0, 0)), "directions": np.zeros((0, 0)), "numbers": np.zeros(0, np.int64)}
-        parts |= {"first_sigma2": 0, "n_informed": 0, "duration": 0.0, "most_steps": 0, "z": np.zeros(0, np.float32)}
-        return cls(**parts)
+    stretches: Floats
 
     def copy(self) -> "Hamiltonian":
         own = self._fields[: self._fields.index("numbers")]

@@ -20,7 +20,7 @@ def shift_sums(own: Hamiltonian, forwards: bool, tolerance: float) -> float:
     for branch in own.branches:
         branch.length = 0.0
         for piece in pieces_of(own, branch):
-            log_rate = own.vertices[piece.vertex].value + own.point[branch.mu]
+            log_rate = own.vertices[piece.vertex].value + own.logs[branch.mu]
             piece.length = own.nodes[piece.node].duration * math.exp(log_rate)
             branch.length += piece.length
         if branch.contraction < 1:

@@ -27,7 +27,7 @@ from softclock.sampling.posterior.state import record
     EFFECTS,  # the lineage effects, with their variances, mu or sigma2, and no rate
     SUBSTITUTION,  # a substitution parameter
     MEAN,  # mu_bar or sigma2_bar alone
-    TRAJECTORY,  # of Hamiltonian Monte Carlo. It is not part of a sweep, and its record only holds its step
+    TRAJECTORY,  # of Hamiltonian Monte Carlo. It is not part of a sweep, and its records hold its step and ramp
 ) = range(20)
 # What the lineage effects do in a move on all loci: they follow, keep their white noise, or have it drawn afresh.
 FOLLOWING, GIVEN_DATA, GIVEN_RATES, REDRAWN = range(4)
