@@ -39,8 +39,8 @@ class Schedule:
         if with_trajectory:
             self._rarer = periods_beside_trajectories(by_quantiles=by_quantiles(self.model))
             if self.model.time_prior.conditional and self.model.uses_data:
-                knots = list(self.model.calibrations.keys() - {self.tree.root})
-                self._tries[knots] = KNOT_TRIES * np.sqrt(self._tries[knots])
+                self._tries = np.sqrt(self._tries)  # slow ages wait on the knots, and gain little by their own tries
+                self._tries[list(self.model.calibrations.keys() - {self.tree.root})] *= KNOT_TRIES
         self.every_node = self._for_ages(dict.fromkeys(range(len(self.free_ages.groups)), 1.0))
 
     @property

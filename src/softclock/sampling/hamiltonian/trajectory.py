@@ -17,8 +17,8 @@ from softclock.sampling.moves.metropolis import accepts, adapt
 from softclock.sampling.posterior.state import State
 from softclock.sampling.posterior.vectors import add_multiple, copy_range, dot
 
-ACCEPTANCE, LARGEST_STEP = 0.65, 0.8
-RAMP_ACCEPTANCE, WIDEST_RAMP = 0.75, 0.2  # were the ramps the only error
+ACCEPTANCE, LARGEST_STEP = 0.72, 0.8
+RAMP_ACCEPTANCE, WIDEST_RAMP = 0.8, 0.2  # were the ramps the only error
 MOST_SUBSTEPS = 48
 
 
