@@ -156,8 +156,8 @@ def test_finite_sites_writes_its_tables_and_page(tmp_path):
     options = ["--lengths", "100,3e2", "--replicates", "2", "--ess", "200", "--quiet", "--out", str(tmp_path)]
     assert main(["finite-sites", str(THREE), *options]) == 0
     assert [row["sites"] for row in read(tmp_path / "finite_sites.tsv")] == ["100"] * 2 + ["300"] * 2 + ["1000"] * 2
-    # A width over a sampled mean, whose posterior has a coefficient of variation of 0.1.
-    assert float(read(tmp_path / "slopes.tsv")[-1]["slope"]) == pytest.approx(0.39, rel=4 * 0.1 / np.sqrt(200))
+    # Its standard deviation over seeds is 0.0014.
+    assert float(read(tmp_path / "slopes.tsv")[-1]["slope"]) == pytest.approx(0.39, abs=4 * 0.0014)
     assert len(read(tmp_path / "sites_needed.tsv")) == 2
     assert (tmp_path / "finite_sites.html").read_text().count("<svg") == 2
 

@@ -1,15 +1,25 @@
 """The scenarios of dos Reis & Yang (2013, section 3): three species, true ages 2 and 1, infinitely many sites."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from reporting import made_up
 
 from softclock.formats.newick import parse_newick
 from softclock.model.calibrations import Calibration
 from softclock.model.specification import Likelihood
-from softclock.reporting.conflicts import CONFLICT, CONTRADICTED, STRAINED, TRUNCATED, review_calibrations
+from softclock.reporting.conflicts import (
+    CONFLICT,
+    CONTRADICTED,
+    STRAINED,
+    TRUNCATED,
+    CalibrationReview,
+    review_calibrations,
+)
+from softclock.reporting.plots import plot_calibration
 from softclock.runs.width_fit import fit_widths
 from softclock.sampling.draws import Draws
 
@@ -99,3 +109,16 @@ def test_the_slope_is_the_papers():
     fit = fit_widths(means, widths)
     assert fit.slope == pytest.approx(np.linalg.lstsq(means[:, None], widths)[0][0])
     assert fit.r_squared > 0.9999
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.035, 0.056), (0.0016, 0.0024), (0.004, 0.006), (1850, 2650), (52, 66)])
+def test_the_ticks_of_a_small_panel_do_not_touch(low, high):
+    ages = np.random.default_rng(1).uniform(low, high, 500)
+    ax = Figure(figsize=(1.45, 1)).add_axes((0, 0.3, 1, 0.7))
+    ax.tick_params(labelsize=7)
+    plot_calibration(ax, CalibrationReview(5, Calibration.of("B", low, high), ages, ages))
+    ax.figure.draw_without_rendering()
+    left, right = ax.get_xlim()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels() if left <= label.get_position()[0] <= right]
+    assert len(boxes) > 1
+    assert all(first.x1 + 1 < second.x0 for first, second in pairwise(boxes))

@@ -74,7 +74,6 @@ def test_the_gradient_is_that_of_the_density(case):
     evaluate_at(state, position)
     density, found = visit(state, own, rng, True)
     gradient, again = np.concatenate([found, own.noise_gradient - own.noise]), position.copy()
-    gradient[len(found) + own.n_informed :] = -own.noise[own.n_informed :]
     assert visit(state, own, rng, False)[0] == pytest.approx(density, abs=1e-7)
     write_position(state, False, again)
     if model.uses_data:

@@ -25,6 +25,7 @@ from softclock.sampling.draws import Draws
 
 _TRACE_POINTS = 2000  # over all chains
 _TRACED_CHAINS = 8
+_LONGEST_TICK = 4  # characters, for five labels to fit under a small panel
 
 
 def plot_result_tree(ax: Axes, result: Result) -> None:
@@ -68,6 +69,8 @@ def plot_calibration(ax: Axes, review: CalibrationReview, scale: TimeScale | Non
     top = 1.08 * max(*heights, np.quantile(density, 0.99)) or 1
     ax.set(xlim=sorted(on_axis(ages[[0, -1]], scale)), ylim=(0, top), yticks=[])
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
+    if max(len(f"{tick:g}") for tick in ax.get_xticks()) > _LONGEST_TICK:
+        ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 4, 5, 10]))
     ax.spines["left"].set_visible(False)
 
 

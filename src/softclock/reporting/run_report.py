@@ -158,7 +158,7 @@ def _calibration_panels(figure: Figure, reviews: list[CalibrationReview], column
     for index, review in enumerate(reviews):
         ax = figure.add_subplot(grid[divmod(index, columns)])
         plots.plot_calibration(ax, review, analysis.time_scale)
-        name = printable(node_name(analysis, review.node, int(18.5 * width / columns))).replace("_", " ")
+        name = printable(node_name(analysis, review.node, int(17.5 * width / columns))).replace("_", " ")
         ax.text(0, 1.19, name, transform=ax.transAxes, fontsize=6.5)
         label = "  ".join([age_column(review.node), ", ".join(review.flags)])
         colour = CALIBRATION if review.doubtful else "#555555"

@@ -42,7 +42,7 @@ PILOT, BATCH, MOST_SCORED = 24, 100, 2000  # draws
 # Scoring is right to first order only. Past this error in lnL, over the root of the number of branches, it is not.
 LARGEST_ERROR = 0.3
 QUICK_LIKELIHOOD = 1e-4  # seconds; with a slower one the brief sample is of the surrogate, expanded at its own mean
-QUICK_ESS, SLOW_ESS = 500, BRIEF_ESS
+QUICK_ESS = 500
 BRIEF_CHAINS = 2  # each more would add a burn-in, and nothing to the effective size
 N_NAMED = 4
 _UNCOMPARED = re.compile("lnL|r_")
@@ -202,10 +202,11 @@ def is_quick(exact: Model) -> bool:
 
 def _brief_sample(exact: Model, draws: Draws, seed: int, executor: Executor, start: Progress | None = None) -> Draws:
     """Until the columns that were slowest in `draws` have mixed. The comparison allows for each one's own error."""
-    n_chains, ess = len(start.chains) if start else BRIEF_CHAINS, QUICK_ESS if is_quick(exact) else SLOW_ESS
+    n_chains, ess = len(start.chains) if start else BRIEF_CHAINS, QUICK_ESS if is_quick(exact) else BRIEF_ESS
     chains = Chains(exact, ChainSettings(seed + 1, n_chains, ess=ess), executor, start, corrected=is_quick(exact))
     if start:
-        slow = {draws.columns[index] for index in slowest(draws.values, np.arange(len(draws.columns)))}
+        shared = np.flatnonzero([name in chains.columns for name in draws.columns])
+        slow = {draws.columns[index] for index in slowest(draws.values, shared)}
         chains.judged = np.flatnonzero([name in slow for name in chains.columns])
     while not (chains.finished or chains.worst_ess >= ess):
         chains.advance()

@@ -120,7 +120,7 @@ def _speed_past_knots(intervals: Records, ages: Floats) -> float:
     """The standard deviation of an age's log less a knot's, over the pairs that meet."""
     own, is_knot = ages[intervals["node"][1:]], intervals["is_knot"][1:]
     spreads, log_ages = intervals["spread"][1:] / own, np.log(own)
-    speeds = np.hypot.outer(spreads[is_knot], spreads[~is_knot])
+    speeds = np.hypot.outer(spreads[is_knot], spreads[~is_knot]) + 1e-12
     crossings = np.exp(-((np.subtract.outer(log_ages[is_knot], log_ages[~is_knot]) / speeds) ** 2) / 2)
     return float(np.sqrt((crossings * speeds**2).sum() / (crossings.sum() + 1e-300)))
 
