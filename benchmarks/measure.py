@@ -77,6 +77,8 @@ def mcmctree(control, seconds, mixing=True, **settings):
 
         start_up, iterations = run(0, 2), 6
         while (spent := run(0, iterations + 2) - start_up) < min(seconds, 2):
+            if iterations > 1e9:
+                raise RuntimeError(f"MCMCtree does not run {control}")
             iterations *= 3
         per_iteration = spent / iterations
         if not mixing:
