@@ -60,11 +60,12 @@ def test_the_inherited_part_is_the_variance_of_simulated_effects(shared):
 
 def test_uncertainty_tells_sites_loci_and_neither_apart(tmp_path, shared):
     own = simulated(tmp_path, lineage=(0, 0), sigma2=0.5, ndata=4, sites=20_000).control
-    tables = [softclock.uncertainty(control, ess=300, **DEFAULTS).table[1:] for control in (shared.control, own)]
+    runs = [(shared.control, 1), *((own, seed) for seed in (1, 2, 3))]  # u_loci has an s.d. of 0.12 over seeds
+    tables = [softclock.uncertainty(control, ess=300, seed=seed, **DEFAULTS).table[1:] for control, seed in runs]
     for table in tables:
         assert table["u_S"] + table["u_loci"] + table["u_neither"] == pytest.approx(1)
     assert tables[0]["u_neither"].mean() > 0.8
-    assert tables[1]["u_loci"].mean() > tables[1]["u_S"].mean() + 0.1
+    assert np.mean([table["u_loci"] - table["u_S"] for table in tables[1:]]) > 0.1
 
 
 def test_the_report_draws_the_shares_and_states_every_prior(tmp_path, shared):
