@@ -51,12 +51,13 @@ CASES = {
 def visit(state, own, rng, read):
     """The log density with ramps, at the state or else at the coordinates; and if `read`, the gradient there."""
     density = read_point(state, own, rng) if read else write_point(state, own, rng)
-    gradient = np.zeros(own.gradient.size)
+    gradient, found = np.zeros(own.gradient.size), read
     if own.knots.size:
         density -= ramps_error(state, own, RAMP)
-        if read and find_slots_gradient(state, own, RAMP):
-            gradient += own.gradient
-    return density, gradient + own.gradient if read and find_gradient(state, own, 0.0) else gradient
+        found = found and find_slots_gradient(state, own, RAMP)
+        gradient += own.gradient
+    found = found and find_gradient(state, own, 0.0)
+    return density, found, gradient + own.gradient
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -72,8 +73,9 @@ def test_the_gradient_is_that_of_the_density(case):
     assert own.by_quantiles or (own.branches["contraction"] < 1).any()
 
     evaluate_at(state, position)
-    density, found = visit(state, own, rng, True)
-    gradient, again = np.concatenate([found, own.noise_gradient - own.noise]), position.copy()
+    density, found, by_point = visit(state, own, rng, True)
+    gradient, again = np.concatenate([by_point, own.noise_gradient - own.noise]), position.copy()
+    assert found
     assert visit(state, own, rng, False)[0] == pytest.approx(density, abs=1e-7)
     write_position(state, False, again)
     if model.uses_data:
